@@ -1,0 +1,1 @@
+"""One site's worker: its data, its local training, and the loop that steers its surface."""

@@ -1,0 +1,1 @@
+"""The portable C core for boards, and its ports."""

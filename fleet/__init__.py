@@ -1,0 +1,1 @@
+"""What people touch: scenario files, the launcher and the command line."""

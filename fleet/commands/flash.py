@@ -1,0 +1,5 @@
+"""`risfleet flash`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Real hardware: board and meter drivers, flashing and board tests."""

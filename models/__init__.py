@@ -1,0 +1,1 @@
+"""Features, the classifier, and its files."""

@@ -1,0 +1,1 @@
+"""The parameter server: messages, algorithms, the round coordinator and its sockets."""

@@ -1,0 +1,1 @@
+"""Surfaces, codebooks, channels and sweep tables."""

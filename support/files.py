@@ -1,0 +1,45 @@
+"""Reading users' files, and writing ours so that a crash never leaves half of one."""
+
+import os
+from pathlib import Path
+
+from .errors import InputError, RisfleetError
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    """The content of a file, which is refused unread if it is larger than `limit_bytes`."""
+    try:
+        if path.stat().st_size > limit_bytes:
+            raise InputError(f"{path}: larger than the limit of {limit_bytes / 1e6:,.0f} MB")
+        if not path.is_file():
+            raise InputError(f"{path}: not a file")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def read_text(path: Path, limit_bytes: int) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = from_bytes(read_bytes(path, limit_bytes), cp_isolation=encodings, threshold=1.0).best()
+    if text is None:
+        raise InputError(f"{path}: not a text file; save it as UTF-8 text")
+    return str(text)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` in one step: it holds the old content or the new, even after a power cut."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise RisfleetError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        if draft.exists():
+            draft.unlink()

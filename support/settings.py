@@ -1,0 +1,56 @@
+"""The base of every settings type, and its errors in plain words."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+from .errors import InputError, suggestion
+
+_PROBLEMS_SHOWN = 3
+
+
+class Settings(BaseModel):
+    """Frozen, validated values. An unknown key is an error that suggests the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}; {suggestion(str(key), cls.model_fields)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, source: str, folder: Path | None = None) -> Self:
+        """Validate `values`, or raise an `InputError` that names `source`. Paths start from `folder`."""
+        try:
+            return cls.model_validate(values, context=folder)
+        except ValidationError as error:
+            raise InputError(f"{source}: {describe_problems(error)}") from error
+
+
+def describe_problems(error: ValidationError) -> str:
+    """A validation error as one line, with keys written as in a file and lists counted from 1."""
+    problems = []
+    for problem in error.errors()[:_PROBLEMS_SHOWN]:
+        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+        text = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+            text += f", not {problem['input']!r:.60}"
+        problems.append(f"{key.lstrip('.')}: {text}" if key else text)
+    return "; ".join(problems)
+
+
+def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
+    # A scenario written on Windows names its files with backslashes.
+    portable = Path(str(path).replace("\\", "/")).expanduser()
+    return (Path(info.context or "") / portable).absolute()
+
+
+FilePath = Annotated[Path, AfterValidator(_from_settings_folder)]
+"""A path in a settings file, relative to that file."""

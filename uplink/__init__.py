@@ -1,0 +1,1 @@
+"""Secure uplink scheduling: who uploads, who jams, with what bandwidth and phases."""
