@@ -1,0 +1,31 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Third-party data that may not be copied into the project, and so lies beside it."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("../shared/data is absent")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def risfleet(tmp_path):
+    """Runs the command in a scratch folder, checks its exit status, and returns the finished process."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "risfleet.fleet", *map(str, arguments)],
+            **{"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "timeout": 150, **options},
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
