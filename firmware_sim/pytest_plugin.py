@@ -1,0 +1,41 @@
+"""The `ris_board` fixture for users' own tests: an emulated board, or a real one with `--ris-port`.
+
+pytest loads this in every project where risfleet is installed, so it imports nothing else until asked.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from ..hil.board import Board
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("risfleet")
+    group.addoption("--ris-port", metavar="PORT", help="give ris_board the real board on this port")
+    group.addoption("--ris-driver", default="opensourceris", metavar="NAME", help="that board's driver")
+
+
+@pytest.fixture
+def ris_board(request: pytest.FixtureRequest) -> Iterator["Board"]:
+    """An open board. Its pattern is put back after the test."""
+    from ..hil.drivers import open_board
+    from ..support.errors import RisfleetError
+    from .emulator import Emulator
+    from .opensourceris import EmulatedOpenSourceRis
+
+    port, driver = request.config.getoption("--ris-port"), request.config.getoption("--ris-driver")
+    with ExitStack() as stack:
+        if port is None:
+            if driver != "opensourceris":
+                pytest.fail("--ris-driver needs --ris-port; see `risfleet board sim`", pytrace=False)
+            port = stack.enter_context(Emulator(EmulatedOpenSourceRis())).port
+        try:
+            board = stack.enter_context(open_board(port, driver))
+        except RisfleetError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        stack.callback(board.set_pattern, board.read_pattern())
+        yield board

@@ -1,0 +1,42 @@
+"""The driver for the OpenSourceRIS board with its stock firmware (github.com/mheinri/OpenSourceRIS)."""
+
+import numpy as np
+
+from ..support.arrays import States
+from .board import Board, BoardInfo
+from .errors import LinkFault
+
+# A leading LF ends whatever half of a command the board is still waiting on.
+_SERIAL_NUMBER = (b"\n?SerialNo\n", rb"#SerNo: +(\d{1,3})")
+_SUPPLY_VOLTAGE = (b"\n?Vext\n", rb"#(\d+\.\d+) V")
+
+
+class OpenSourceRis(Board):
+    """16 × 16 elements of one bit. The protocol has neither checksums nor sequence numbers."""
+
+    usb_product = "Open Source RIS"
+    ready_line = b"#READY!"
+    _fences = (_SERIAL_NUMBER, _SUPPLY_VOLTAGE)
+
+    def identify(self) -> BoardInfo:
+        serial_number = self.ask(*_SERIAL_NUMBER)[1]
+        if self.ask(*_SERIAL_NUMBER)[1] != serial_number:
+            raise LinkFault("two readings of the serial number differ")
+        details = {"supply_volts": float(self.ask(*_SUPPLY_VOLTAGE)[1])}
+        self._fences = (_SERIAL_NUMBER, _SUPPLY_VOLTAGE)
+        return BoardInfo("OpenSourceRIS", 16, 16, serial_number=serial_number.decode(), details=details)
+
+    def send_pattern(self, states: States) -> None:
+        self.ask(b"!0x%s\n" % np.packbits(states).tobytes().hex().upper().encode(), b"#OK")
+
+    def fetch_pattern(self) -> States:
+        digits = self.ask(b"?Pattern\n", b"#0X([0-9A-F]{64})")[1]
+        return np.unpackbits(np.frombuffer(bytes.fromhex(digits.decode()), np.uint8))
+
+    def resynchronise(self) -> None:
+        # Replies keep their order, so once a harmless query is answered no late #OK can follow. Two
+        # queries take turns, as in the alternating bit protocol: a late answer left over from one
+        # recovery then cannot pass for the answer in the next.
+        fence, next_fence = self._fences
+        self.ask(*fence)
+        self._fences = (next_fence, fence)

@@ -1,0 +1,108 @@
+"""How a site's board and meter are described in a scenario. Importing this opens nothing."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from ..support.settings import Settings
+
+Rotation = Literal[0, 90, 180, 270]
+
+
+def _code_from_settings_folder(reference: str, info: ValidationInfo) -> str:
+    source, _, name = reference.rpartition(":")
+    if not source.endswith(".py"):
+        return reference
+    file = Path(source.replace("\\", "/")).expanduser()
+    return f"{(Path(info.context or '') / file).absolute()}:{name}"
+
+
+def _one_or_many(commands: Any) -> Any:
+    return [commands] if isinstance(commands, str) else commands
+
+
+CodeReference = Annotated[str, AfterValidator(_code_from_settings_folder)]
+"""`MODULE:NAME`, or `FILE.py:NAME` with the file relative to the scenario."""
+Commands = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
+class TileSettings(Settings):
+    """One of several boards that make up a surface. Seen from the front, row 1, column 1 is top left."""
+
+    port: str = Field(min_length=1)
+    row: int = Field(default=1, ge=1, le=16)
+    column: int = Field(default=1, ge=1, le=16)
+    rotation_deg: Rotation = 0
+    mirrored: bool = False
+
+
+class BoardSettings(Settings):
+    """`[site.board]`: one board on `port`, or several as `tiles`."""
+
+    port: str | None = Field(default=None, min_length=1)
+    driver: CodeReference = "opensourceris"
+    baud: int | None = Field(default=None, ge=300, le=12_000_000)
+    rotation_deg: Rotation = 0
+    """How far the board, or the whole of a tiling, is turned clockwise, seen from the front."""
+    mirrored: bool = False
+    """The board counts its columns from the right."""
+    tiles: tuple[TileSettings, ...] = ()
+    read_back: bool = True
+    patience_s: float = Field(default=10.0, gt=0, le=3600)
+    """How long to retry, and to wait for an unplugged board."""
+
+    @model_validator(mode="after")
+    def _tiles_fill_a_grid(self) -> Self:
+        if (self.port is None) == (not self.tiles):
+            raise ValueError("give either `port`, for one board, or `tiles`, for several")
+        tiles = self.all_tiles
+        rows, columns = self.grid
+        if len({(tile.row, tile.column) for tile in tiles}) != len(tiles) or len(tiles) != rows * columns:
+            raise ValueError(f"tiles must fill each `row` and `column` of their {rows} × {columns} grid once")
+        if len({tile.port for tile in tiles}) != len(tiles):
+            raise ValueError("two tiles have the same `port`")
+        return self
+
+    @property
+    def all_tiles(self) -> tuple[TileSettings, ...]:
+        """The boards, row by row. A single board is one tile."""
+        if self.port is not None:
+            return (TileSettings(port=self.port),)
+        return tuple(sorted(self.tiles, key=lambda tile: (tile.row, tile.column)))
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The number of boards down and across."""
+        return max(tile.row for tile in self.all_tiles), max(tile.column for tile in self.all_tiles)
+
+
+class MeterSettings(Settings):
+    """`[site.meter]`: a SCPI instrument at `resource`, or a Python `function` that returns the power."""
+
+    resource: str | None = Field(default=None, min_length=1)
+    """A VISA resource, such as `TCPIP::analyser.lab::5025::SOCKET`."""
+    setup: Commands = ()
+    """Sent once, on connecting."""
+    each_reading: Commands = ()
+    """Sent before each query, to re-arm, trigger and wait."""
+    query: str | None = Field(default=None, min_length=1)
+    """Returns one value, or a trace whose peak is taken."""
+    visa_library: str = "@py"
+    timeout_s: float = Field(default=5.0, gt=0, le=3600)
+    function: CodeReference | None = None
+    unit: Literal["dBm", "mW", "W"] = "dBm"
+    settle_s: float = Field(default=0.0, ge=0, le=60)
+    """The wait between setting a pattern and reading."""
+    averages: int = Field(default=1, ge=1, le=10_000)
+    """How many values, averaged as power, make one reading."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.resource is None) == (self.function is None):
+            raise ValueError("give either `resource`, for a SCPI instrument, or `function`, for Python code")
+        if self.resource is not None and self.query is None:
+            raise ValueError("a SCPI instrument needs the `query` that returns its reading, such as 'READ?'")
+        if self.function is not None and (self.query or self.setup or self.each_reading):
+            raise ValueError("`setup`, `each_reading` and `query` are for a `resource`, not a `function`")
+        return self
