@@ -6,13 +6,17 @@ from pathlib import Path
 from .errors import InputError, RisfleetError
 
 
+def check_file(path: Path, limit_bytes: int) -> None:
+    """Refuse, unread, what is not a file or is larger than `limit_bytes`."""
+    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long.
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > limit_bytes:
+        raise InputError(f"{path}: larger than the limit of {limit_bytes / 1e6:,.0f} MB")
+
+
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
-    """The content of a file, which is refused unread if it is larger than `limit_bytes`."""
+    check_file(path, limit_bytes)
     try:
-        if path.stat().st_size > limit_bytes:
-            raise InputError(f"{path}: larger than the limit of {limit_bytes / 1e6:,.0f} MB")
-        if not path.is_file():
-            raise InputError(f"{path}: not a file")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

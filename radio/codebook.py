@@ -1,0 +1,67 @@
+"""The patterns that a site chooses among, and the probes made from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..support.arrays import Complexes, States
+from ..support.probe import Probe
+from .panel import Panel, phasor
+from .settings import CodebookSettings, RadioSettings
+
+
+def steering_beams(
+    panel: Panel,
+    directions_deg: Sequence[tuple[float, float]],
+    transmitter_deg: tuple[float, float],
+    focus_m: float | None = None,
+    transmitter_distance_m: float | None = None,
+) -> Complexes:
+    """Ω(direction)·conj(Ω(transmitter)), (C, Q), unquantised. A distance makes that side spherical."""
+    azimuths_deg, elevations_deg = np.array(directions_deg, float).T
+    incoming = panel.incoming(*transmitter_deg, transmitter_distance_m)
+    return panel.outgoing(azimuths_deg, elevations_deg, focus_m) * incoming.conj()
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """C patterns of one surface."""
+
+    panel: Panel
+    patterns: States
+    """(C, Q)"""
+    beams: Complexes
+    """(C, Q): the reflection that each pattern stands for, before quantisation."""
+
+    @classmethod
+    def steered(
+        cls, panel: Panel, grid: CodebookSettings, radio: RadioSettings, transmitter_azimuth_deg: float
+    ) -> Self:
+        beams = steering_beams(
+            panel,
+            grid.directions_deg(),
+            (transmitter_azimuth_deg, radio.transmitter_elevation_deg),
+            grid.focus_m,
+            radio.transmitter_distance_m if radio.waves == "spherical" else None,
+        )
+        return cls(panel, panel.nearest_states(beams), beams.astype(np.complex64))
+
+    @classmethod
+    def given(cls, panel: Panel, patterns: States) -> Self:
+        return cls(panel, patterns, panel.states.astype(np.complex64)[patterns])
+
+    def probe_patterns(self, probes: Sequence[Probe]) -> States:
+        """Each probe's beams, added up and taken to this surface's states: (P, Q)."""
+        width = max((len(probe.beams) for probe in probes), default=1)
+        beams, phases_deg = np.zeros((2, len(probes), width), np.intp)
+        used = np.zeros(beams.shape, np.float32)
+        for row, probe in enumerate(probes):
+            count = len(probe.beams)
+            beams[row, :count], phases_deg[row, :count], used[row, :count] = probe.beams, probe.phases_deg, 1
+        weights = used * phasor(np.radians(phases_deg, dtype=np.float32))
+        patterns = self.panel.nearest_states((weights[:, None, :] @ self.beams[beams])[:, 0])
+        single = used.sum(axis=1) == 1
+        patterns[single] = self.patterns[beams[single, 0]]
+        return patterns

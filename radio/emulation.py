@@ -1,0 +1,72 @@
+"""A simulated site: a surface with its flaws, a transmitter, and a receiver that takes noisy readings."""
+
+import dataclasses
+
+import numpy as np
+
+from ..support.arrays import Complexes, Floats, States
+from .channel import Channels, complex_normal, draw_channels, power_dbm, reference_amplitude
+from .panel import Panel, phasor
+from .settings import ImpairmentSettings, RadioSettings
+
+
+class SimulatedLink:
+    """The truth about one site. `rng` draws the flaws of its elements, which then stay."""
+
+    def __init__(
+        self,
+        radio: RadioSettings,
+        panel: Panel,
+        transmitter_azimuth_deg: float,
+        impairments: ImpairmentSettings,
+        rng: np.random.Generator,
+    ) -> None:
+        self.radio = radio
+        self.panel = panel
+        self._transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
+        self._leakage_db = impairments.leakage_db
+        self._reference = reference_amplitude(radio, panel)
+        self._stuck = rng.permutation(panel.elements)[: round(impairments.stuck_share * panel.elements)]
+        self._stuck_states = rng.integers(len(panel.states), size=len(self._stuck))
+        self._phase_error = phasor(np.radians(rng.normal(0, impairments.phase_error_deg, panel.elements)))
+
+    def reflection(self, patterns: States) -> Complexes:
+        """What the elements really reflect when told to take `patterns` (C, Q)."""
+        reflection = self.panel.states[patterns]
+        reflection[:, self._stuck] = self.panel.states[self._stuck_states]
+        return reflection * self._phase_error
+
+    def draw(self, receivers: Floats, rng: np.random.Generator) -> Channels:
+        """A channel for each of `receivers` (n, 3): azimuth and elevation in degrees, distance in metres."""
+        channels = draw_channels(self.radio, self.panel, self._transmitter_azimuth_deg, receivers, rng)
+        if self._leakage_db is None:
+            return channels
+        turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
+        return dataclasses.replace(channels, direct=turns * (self._reference * 10 ** (self._leakage_db / 20)))
+
+    def read_dbm(self, fields: Complexes, rng: np.random.Generator) -> Floats:
+        """What a power meter shows for `fields`, each with noise of its own."""
+        noise_amplitude = self._reference * 10 ** (self.radio.reading_noise_db / 20)
+        return power_dbm(self.radio, fields + noise_amplitude * complex_normal(rng, *fields.shape))
+
+
+class SimulatedBench:
+    """A `Surface` and a `Meter` on a simulated link, with a receiver that stays until it is moved."""
+
+    def __init__(self, link: SimulatedLink, rng: np.random.Generator) -> None:
+        self._link = link
+        self._rng = rng
+        self.set_pattern(np.zeros(link.panel.elements, np.uint8))
+        self.move_receiver(0.0, 0.0, sum(link.radio.receiver_distance_m) / 2)
+
+    def move_receiver(self, azimuth_deg: float, elevation_deg: float, distance_m: float) -> None:
+        self._channel = self._link.draw(np.array([[azimuth_deg, elevation_deg, distance_m]]), self._rng)
+
+    def set_pattern(self, states: States) -> None:
+        self._reflection = self._link.reflection(states[None])
+
+    def read_dbm(self) -> float:
+        return float(self._link.read_dbm(self._channel.fields(self._reflection), self._rng)[0, 0])
+
+    def noise_free_dbm(self) -> float:
+        return float(power_dbm(self._link.radio, self._channel.fields(self._reflection))[0, 0])

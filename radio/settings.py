@@ -1,0 +1,133 @@
+"""The parts of a scenario that describe surfaces, codebooks and the radio link."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
+
+from ..support.settings import Settings
+from .opensourceris import opensourceris_panel
+from .panel import SPEED_OF_LIGHT_M_PER_S, Panel, ideal_states, phasor
+
+MAX_ELEMENTS = 16_384
+MAX_PATTERNS = 16_384
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError(f"give the lower bound first, as in [{bounds[1]:g}, {bounds[0]:g}]")
+    return bounds
+
+
+Angle: TypeAlias = Annotated[float, Field(ge=-90, le=90)]
+Distance: TypeAlias = Annotated[float, Field(ge=0.01, le=1e4)]
+AngleRange: TypeAlias = Annotated[tuple[Angle, Angle], AfterValidator(_ascending)]
+DistanceRange: TypeAlias = Annotated[tuple[Distance, Distance], AfterValidator(_ascending)]
+
+
+class RadioSettings(Settings):
+    """The link that every simulated site shares. Receivers and scatterers are uniform over their ranges."""
+
+    frequency_hz: float = Field(28e9, ge=1e6, le=1e13)
+    waves: Literal["plane", "spherical"] = "plane"
+    path_loss_exponent: float = Field(1.73, ge=0, le=6)
+    transmitter_distance_m: Distance = 20.0
+    transmitter_elevation_deg: Angle = 0.0
+    scatterers: int = Field(10, ge=0, le=1000)
+    scatterer_spread_deg: float = Field(15.0, ge=0, le=90)
+    scatterer_path_m: DistanceRange = (21.0, 30.0)
+    receiver_distance_m: DistanceRange = (2.0, 5.0)
+    receiver_azimuth_deg: AngleRange = (-20.0, 20.0)
+    receiver_elevation_deg: AngleRange = (-3.0, 3.0)
+    reading_noise_db: float = Field(-35.0, ge=-200, le=40)
+    transmit_power_dbm: float = Field(30.0, ge=-100, le=100)
+    bandwidth_hz: PositiveFloat = 20e6
+    noise_dbm_per_hz: float = Field(-174.0, ge=-250, le=0)
+
+
+class CodebookSettings(Settings):
+    """Beams on an even grid, ends included. The azimuth changes fastest."""
+
+    azimuths: int = Field(4, ge=1)
+    elevations: int = Field(1, ge=1)
+    azimuth_deg: AngleRange = (-15.0, 15.0)
+    elevation_deg: AngleRange = (0.0, 0.0)
+    focus_m: Distance | None = None
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if not 2 <= self.azimuths * self.elevations <= MAX_PATTERNS:
+            raise ValueError(f"azimuths × elevations must be from 2 to {MAX_PATTERNS:,}")
+        return self
+
+    def directions_deg(self) -> list[tuple[float, float]]:
+        """The azimuth and elevation of each beam. A single point lies in the middle of its range."""
+        azimuths, elevations = (
+            np.linspace(*bounds, count).tolist() if count > 1 else [sum(bounds) / 2]
+            for bounds, count in ((self.azimuth_deg, self.azimuths), (self.elevation_deg, self.elevations))
+        )
+        return [(azimuth, elevation) for elevation in elevations for azimuth in azimuths]
+
+
+class MeasuredState(Settings):
+    gain_db: float = Field(ge=-100, le=40)
+    phase_deg: float
+
+
+class SurfaceSettings(Settings):
+    """A known board by name, or a grid with a pitch and with ideal or measured states."""
+
+    model: Literal["opensourceris"] | None = None
+    rows: int | None = Field(None, ge=1)
+    columns: int | None = Field(None, ge=1)
+    pitch_wavelengths: PositiveFloat | None = None
+    pitch_mm: tuple[PositiveFloat, PositiveFloat] | None = None
+    """Across, then down."""
+    bits: int | None = Field(None, ge=1, le=8)
+    states: list[MeasuredState] | None = Field(None, min_length=2, max_length=256)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_name(cls, values: Any) -> Any:
+        return {"model": values.lower()} if isinstance(values, str) else values
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> Self:
+        if self.model:
+            if self.pitch_wavelengths or self.pitch_mm or self.bits or self.states:
+                raise ValueError(f"{self.model} has its own pitch and states; leave them out")
+        elif not (self.rows and self.columns):
+            raise ValueError("give rows and columns, or a model")
+        elif (self.pitch_wavelengths is None) == (self.pitch_mm is None):
+            raise ValueError("give either pitch_wavelengths or pitch_mm")
+        elif (self.bits is None) == (self.states is None):
+            raise ValueError("give either bits or states")
+        if (self.rows or 1) * (self.columns or 1) > MAX_ELEMENTS:
+            raise ValueError(f"rows × columns is over the limit of {MAX_ELEMENTS:,} elements")
+        return self
+
+    def panel(self, frequency_hz: float) -> Panel:
+        """The surface at one frequency. With a model, rows and columns describe a tiling of such boards."""
+        if self.model:
+            board = opensourceris_panel(frequency_hz)
+            rows, columns = self.rows or board.rows, self.columns or board.columns
+            return Panel(rows, columns, board.pitch_across_m, board.pitch_down_m, frequency_hz, board.states)
+        if self.pitch_mm:
+            across_m, down_m = self.pitch_mm[0] / 1e3, self.pitch_mm[1] / 1e3
+        else:
+            across_m = down_m = (self.pitch_wavelengths or 0) * SPEED_OF_LIGHT_M_PER_S / frequency_hz
+        if self.states:
+            gains_db, phases_deg = np.array([(state.gain_db, state.phase_deg) for state in self.states]).T
+            states = 10 ** (gains_db / 20) * phasor(np.radians(phases_deg))
+        else:
+            states = ideal_states(self.bits or 0)
+        return Panel(self.rows or 0, self.columns or 0, across_m, down_m, frequency_hz, states)
+
+
+class ImpairmentSettings(Settings):
+    """How a simulated site differs from its drawing. The controller is told none of it."""
+
+    transmitter_error_deg: float = Field(0.0, ge=-90, le=90)
+    stuck_share: float = Field(0.0, ge=0, le=1)
+    phase_error_deg: float = Field(0.0, ge=0, le=180)
+    leakage_db: float | None = Field(None, ge=-200, le=40)
