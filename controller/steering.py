@@ -1,0 +1,74 @@
+"""The loop that a controller runs: read the probes, infer, read the best guesses, keep the strongest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..models.features import ProbeFeatures
+from ..models.runtime import Classifier
+from ..radio.interfaces import Meter, Surface
+from ..support.arrays import Floats, Indices, States
+from ..support.errors import InputError
+
+
+def choose(
+    features: ProbeFeatures, probes_dbm: Floats, scores: Floats, read_dbm: Callable[[Indices], Floats]
+) -> tuple[Indices, Floats]:
+    """The pattern kept at each of n positions, and its reading (NaN if it was never read).
+
+    `probes_dbm` (n, P) are the probes' readings and `scores` (n, C) the classifier's answer to them.
+    `read_dbm` reads patterns (n, k), and is called at most once.
+    """
+    known = [
+        (column, probe.pattern) for column, probe in enumerate(features.probes) if probe.pattern is not None
+    ]
+    columns, patterns = np.array(known, np.intp).reshape(-1, 2).T
+    checks = min(features.checks, scores.shape[1] - len(set(patterns)))
+    if not features.checks:
+        return scores.argmax(axis=1), np.full(len(scores), np.nan)
+
+    read, readings_dbm = np.broadcast_to(patterns, (len(scores), len(patterns))), probes_dbm[:, columns]
+    if checks:
+        # A pattern that was read as a probe competes anyway, so no check is spent on it.
+        ranks = -scores
+        ranks[:, patterns] = np.inf
+        guesses = np.argpartition(ranks, checks - 1, axis=1)[:, :checks]
+        read, readings_dbm = np.hstack([read, guesses]), np.hstack([readings_dbm, read_dbm(guesses)])
+    strongest = np.arange(len(scores)), readings_dbm.argmax(axis=1)
+    return read[strongest], readings_dbm[strongest]
+
+
+@dataclass(frozen=True)
+class Decision:
+    pattern: int
+    """Its index in the codebook."""
+    power_dbm: float
+    """Its reading; NaN if the model has no checks."""
+    readings: int
+
+
+def steer(model: Classifier, surface: Surface, meter: Meter) -> Decision:
+    """Find the best pattern for where the receiver now is, and leave it set. `model` is a site's own."""
+    features, codebook, probe_patterns = model.card.features, model.card.codebook, model.card.probe_patterns
+    if not isinstance(features, ProbeFeatures):
+        raise InputError(f'this model observes {features.kind!r}; steering needs observation.kind = "probes"')
+    if codebook is None or probe_patterns is None:
+        raise InputError(
+            "this model carries no patterns; use sites/NAME.onnx of a site with a surface or patterns"
+        )
+    readings_dbm: list[float] = []
+
+    def read_dbm(patterns: States) -> Floats:
+        for states in patterns:
+            surface.set_pattern(states)
+            readings_dbm.append(meter.read_dbm())
+        return np.array([readings_dbm[-len(patterns) :]])
+
+    probes_dbm = read_dbm(probe_patterns)
+    scores = model.scores(features.make(probes_dbm))
+    (pattern,), (power_dbm,) = choose(
+        features, probes_dbm, scores, lambda guesses: read_dbm(codebook[guesses[0]])
+    )
+    surface.set_pattern(codebook[pattern])
+    return Decision(int(pattern), float(power_dbm), len(readings_dbm))

@@ -1,0 +1,60 @@
+"""What the classifier sees: the channel itself, or a few power readings."""
+
+from typing import Annotated, Literal, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from ..support.arrays import Complexes, Floats
+from ..support.probe import Probe
+from ..support.settings import Settings
+
+
+class ChannelFeatures(Settings):
+    """Re h, Im h, Re g and Im g, with each vector scaled to a mean square of 1 a part."""
+
+    kind: Literal["channel"] = "channel"
+    align_phase: bool
+    """Turn h and g so that `reference_element` has phase 0. A common phase changes no pattern's gain."""
+
+    def make(self, h: Complexes, g: Complexes, reference_element: int) -> Floats:
+        """Features (n, 4Q) of channels (n, Q)."""
+        parts = []
+        for channel in (h, g):
+            unit = channel / np.abs(channel).max(axis=1, keepdims=True)  # Squares of tiny gains underflow.
+            scale = np.sqrt(2 / np.mean(unit.real**2 + unit.imag**2, axis=1))
+            if self.align_phase:
+                scale = scale * np.exp(-1j * np.angle(unit[:, reference_element]))
+            unit *= scale[:, None]
+            parts += [unit.real, unit.imag]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+class ProbeFeatures(Settings):
+    """One feature for each probe, from how far its reading lies below the strongest probe's."""
+
+    kind: Literal["probes"] = "probes"
+    probes: tuple[Probe, ...] = Field(min_length=1)
+    checks: int = Field(ge=0)
+    """How many of the classifier's best guesses are read before one is kept."""
+    floor_db: float = Field(gt=0, le=100)
+    scale: float = Field(gt=0)
+    offset: float
+
+    def of_drop(self, drop_db: Floats) -> Floats:
+        """scale·(amplitude − offset), where the strongest probe has amplitude 1. A board tabulates this."""
+        amplitude = 10 ** (np.minimum(drop_db, self.floor_db) / -20)
+        return np.asarray(self.scale * (amplitude - self.offset), np.float32)
+
+    def make(self, readings_dbm: Floats) -> Floats:
+        """Features (n, P) of probe readings (n, P). A gain common to all readings cancels."""
+        return self.of_drop(readings_dbm.max(axis=1, keepdims=True) - readings_dbm)
+
+
+class GivenFeatures(Settings):
+    """The user's own features, used as they are."""
+
+    kind: Literal["features"] = "features"
+
+
+Features: TypeAlias = Annotated[ChannelFeatures | ProbeFeatures | GivenFeatures, Field(discriminator="kind")]
