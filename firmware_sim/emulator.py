@@ -13,6 +13,8 @@ from .line import Line
 
 _IDLE_S = 0.02
 _RELAY_POLL_S = 0.0005
+_WAKE_EARLY_S = 0.0003
+"""Sleeps overshoot by the time of a few bytes, so the last stretch before a delivery is polled."""
 _MAX_BACKLOG = 256
 
 
@@ -31,6 +33,7 @@ class Emulator:
         baud: int = 0,
         faults: Faults | None = None,
     ) -> None:
+        self.device = device
         self.line = Line(device, baud, faults)
         self._endpoint: Endpoint = TcpEndpoint(tcp_port) if link is None else PtyEndpoint(link)
         self.port = self._endpoint.port
@@ -56,7 +59,8 @@ class Emulator:
         with self._lock:
             now = time.monotonic()
             reply_expected = self._relay is not None and now < self._last_sent_at + 1.0
-            wait_s = min(max(self.line.next_event - now, 0.0), _RELAY_POLL_S if reply_expected else _IDLE_S)
+            wait_s = max(self.line.next_event - now - _WAKE_EARLY_S, 0.0)
+            wait_s = min(wait_s, _RELAY_POLL_S if reply_expected else _IDLE_S)
         if self.line.backlog < _MAX_BACKLOG:
             sent = self._endpoint.read(wait_s)
         else:

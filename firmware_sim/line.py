@@ -44,7 +44,8 @@ class Line:
         self._busy_until = -math.inf
 
     def from_host(self, data: bytes, now: float) -> None:
-        self._send(self._to_device, data, now)
+        if now >= self.unplugged_until:
+            self._send(self._to_device, data, now)
 
     def from_device(self, data: bytes, now: float) -> None:
         """Send what the device says unasked."""

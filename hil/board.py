@@ -9,6 +9,7 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
+from ..radio.panel import Panel
 from ..support.arrays import States
 from ..support.errors import InputError
 from .errors import HardwareError, LinkFault, LinkLost
@@ -74,6 +75,8 @@ class Board(ABC):
         self.retries = 0
         self.restorations = 0
         self._wait_s = 0.25
+        self._has_answered = False
+        self._give_up_at = 0.0
         self._in_step = self._connected = True
         self.link = SerialLink(port, baud or self.baud)
         try:
@@ -97,6 +100,10 @@ class Board(ABC):
     def resynchronise(self) -> None:
         """After a fault, make sure that no reply to an earlier command is still to come."""
         self.identify()
+
+    def panel(self, frequency_hz: float) -> Panel:
+        """The board's pitch and reflections, for steering to an angle."""
+        raise InputError(f"the driver does not know the pitch of {self.info.name}; give --pitch-mm")
 
     def set_pattern(self, states: States, *, read_back: bool | None = None) -> None:
         """Give each element its state, row by row. Returns once the pattern is in force, or raises."""
@@ -133,7 +140,9 @@ class Board(ABC):
         while (line := self.link.read_line(deadline)) is not None:
             if match := re.search(b"(?:%s)$" % reply, line):
                 round_trip_s = time.monotonic() - started
-                self._wait_s = max(self.shortest_wait_s, 3 * round_trip_s, 0.8 * self._wait_s)
+                self._wait_s = max(self.shortest_wait_s, 3 * round_trip_s, self._wait_s / 2)
+                if not self._has_answered:  # From here on it is a slow or lossy link, not a silent port.
+                    self._has_answered, self._give_up_at = True, started + self.patience_s
                 return match
             if line == self.ready_line:
                 raise LinkFault("the board restarted")

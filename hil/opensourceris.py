@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..radio.opensourceris import opensourceris_panel
+from ..radio.panel import Panel
 from ..support.arrays import States
 from .board import Board, BoardInfo
 from .errors import LinkFault
@@ -40,3 +42,6 @@ class OpenSourceRis(Board):
         fence, next_fence = self._fences
         self.ask(*fence)
         self._fences = (next_fence, fence)
+
+    def panel(self, frequency_hz: float) -> Panel:
+        return opensourceris_panel(frequency_hz)

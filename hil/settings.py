@@ -44,7 +44,7 @@ class BoardSettings(Settings):
     driver: CodeReference = "opensourceris"
     baud: int | None = Field(default=None, ge=300, le=12_000_000)
     rotation_deg: Rotation = 0
-    """How far the board, or the whole of a tiling, is turned clockwise, seen from the front."""
+    """How far the board is turned clockwise, seen from the front."""
     mirrored: bool = False
     """The board counts its columns from the right."""
     tiles: tuple[TileSettings, ...] = ()
@@ -56,6 +56,10 @@ class BoardSettings(Settings):
     def _tiles_fill_a_grid(self) -> Self:
         if (self.port is None) == (not self.tiles):
             raise ValueError("give either `port`, for one board, or `tiles`, for several")
+        if self.tiles and (self.rotation_deg or self.mirrored):
+            raise ValueError("give `rotation_deg` and `mirrored` for each of the tiles")
+        if len({tile.rotation_deg % 180 for tile in self.tiles}) > 1:
+            raise ValueError("tiles a quarter turn apart differ in pitch and polarisation; mount them alike")
         tiles = self.all_tiles
         rows, columns = self.grid
         if len({(tile.row, tile.column) for tile in tiles}) != len(tiles) or len(tiles) != rows * columns:
@@ -68,8 +72,13 @@ class BoardSettings(Settings):
     def all_tiles(self) -> tuple[TileSettings, ...]:
         """The boards, row by row. A single board is one tile."""
         if self.port is not None:
-            return (TileSettings(port=self.port),)
+            return (TileSettings(port=self.port, rotation_deg=self.rotation_deg, mirrored=self.mirrored),)
         return tuple(sorted(self.tiles, key=lambda tile: (tile.row, tile.column)))
+
+    @property
+    def sideways(self) -> bool:
+        """Whether the boards are turned so that their rows run down the surface."""
+        return self.all_tiles[0].rotation_deg % 180 != 0
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -103,6 +112,8 @@ class MeterSettings(Settings):
             raise ValueError("give either `resource`, for a SCPI instrument, or `function`, for Python code")
         if self.resource is not None and self.query is None:
             raise ValueError("a SCPI instrument needs the `query` that returns its reading, such as 'READ?'")
+        if self.query is not None and "?" not in self.query:
+            raise ValueError(f"`query` must be a SCPI query, with a question mark, not {self.query!r}")
         if self.function is not None and (self.query or self.setup or self.each_reading):
             raise ValueError("`setup`, `each_reading` and `query` are for a `resource`, not a `function`")
         return self

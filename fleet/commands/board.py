@@ -1,6 +1,7 @@
 """`risfleet board`: talk to a board, or emulate one."""
 
 import json
+import math
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -73,10 +74,98 @@ def sim_opensourceris(
     serve_until_stopped(make_emulator(EmulatedOpenSourceRis(serial_number), link, tcp, baud, fault))
 
 
+@app.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List this computer's serial ports, and mark known boards. Opens none of them."""
+    from dataclasses import asdict
+
+    from ...hil.discovery import list_ports
+
+    ports = list_ports()
+    if as_json:
+        print(json.dumps({"ports": [asdict(found) for found in ports]}))
+        return
+    for found in ports:
+        driver = f"  (--driver {found.driver})" if found.driver else ""
+        print(f"{found.port:<16} {found.usb_id or '':<10} {found.description}{driver}")
+    if not ports:
+        print("No serial ports. Plug a board in, or emulate one: risfleet board sim opensourceris --tcp 0")
+
+
 @app.command()
 def info(port: Port, driver: Driver = "opensourceris", as_json: AsJson = False) -> None:
     """Show what a board is, and the pattern that it holds."""
+    from dataclasses import asdict
+
     from ...hil.drivers import open_board
+    from ...hil.patterns import as_hex, picture
 
     with open_board(port, driver) as board:
-        print(json.dumps({"name": board.info.name, **board.info.details}))
+        states = board.read_pattern()
+    facts = {"port": port, **asdict(board.info)}
+    facts |= facts.pop("details") | {"pattern": as_hex(states, board.info.state_count)}
+    if as_json:
+        print(json.dumps(facts))
+        return
+    for name, value in facts.items():
+        print(f"{name.replace('_', ' '):<15} {value}")
+    print(picture(states, board.info.columns, board.info.state_count))
+
+
+@app.command("set")
+def set_(
+    port: Port,
+    pattern: Annotated[
+        str | None, typer.Argument(metavar="[PATTERN]", help="Hex digits, a file of patterns, on or off.")
+    ] = None,
+    pattern_id: Annotated[str | None, typer.Option("--id", help="Which of a file's patterns.")] = None,
+    angle: Annotated[
+        str | None, typer.Option(metavar="AZ[,EL]", help="Steer there instead, in degrees from broadside.")
+    ] = None,
+    transmitter: Annotated[str, typer.Option(metavar="AZ[,EL]", help="Where the wave comes from.")] = "0,0",
+    frequency_hz: Annotated[float, typer.Option(min=1e6, max=1e13, help="For --angle.")] = 5.53e9,
+    pitch_mm: Annotated[
+        str | None, typer.Option(metavar="ACROSS[,DOWN]", help="For --angle, if the driver has no pitch.")
+    ] = None,
+    rotation_deg: Annotated[int, typer.Option(help="The board is turned clockwise: 90, 180 or 270.")] = 0,
+    mirrored: Annotated[bool, typer.Option("--mirrored", help="It counts columns from the right.")] = False,
+    read_back: Annotated[bool, typer.Option(help="Check the pattern by reading it back.")] = True,
+    driver: Driver = "opensourceris",
+    as_json: AsJson = False,
+) -> None:
+    """Set a pattern, check that the board holds it, and draw it as seen from the front."""
+    from ...hil.patterns import as_hex, mounted_panel, named_pattern, picture, steered_pattern
+    from ...hil.settings import BoardSettings
+    from ...hil.surface import BoardSurface
+    from ...support.errors import InputError
+
+    if (pattern is None) == (angle is None):
+        raise InputError("give either a PATTERN (hex digits or a file) or --angle")
+    receiver_deg, transmitter_deg = _pair(angle or "0", "--angle"), _pair(transmitter, "--transmitter")
+    pitch = None if pitch_mm is None else _pair(pitch_mm, "--pitch-mm", repeat=True)
+    if pitch and min(pitch) <= 0:
+        raise InputError("--pitch-mm must be above 0")
+    mounting = {"rotation_deg": rotation_deg, "mirrored": mirrored, "read_back": read_back}
+    settings = BoardSettings.parse({"port": port, "driver": driver, **mounting}, "board set")
+    with BoardSurface(settings) as surface:
+        if pattern is not None:
+            states = named_pattern(surface, pattern, pattern_id)
+        else:
+            panel = mounted_panel(surface, frequency_hz, pitch)
+            states = steered_pattern(panel, receiver_deg, transmitter_deg)
+        surface.set_pattern(states)
+    digits = as_hex(states, surface.state_count)
+    if as_json:
+        print(json.dumps({"pattern": digits, "read_back": read_back}))
+    else:
+        print(f"{picture(states, surface.columns, surface.state_count)}\n{digits}")
+
+
+def _pair(text: str, option: str, repeat: bool = False) -> tuple[float, float]:
+    """Two numbers with a comma between. A missing second one is 0, or with `repeat` the first."""
+    first, comma, second = text.partition(",")
+    with suppress(ValueError):
+        pair = float(first), float(second if comma else first if repeat else 0)
+        if all(map(math.isfinite, pair)):
+            return pair
+    raise typer.BadParameter(f"{text!r} is not one number, or two with a comma between", param_hint=option)

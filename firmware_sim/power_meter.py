@@ -1,0 +1,136 @@
+"""A SCPI power meter that reads a simulated channel through whatever pattern a board holds. No I/O."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..radio.channel import draw_receivers
+from ..radio.emulation import SimulatedBench, SimulatedLink
+from ..support.arrays import States
+from ..support.seeding import random_stream
+
+MeterFault: TypeAlias = Literal["max-hold", "lag", "deaf"]
+"""It starts in max-hold; each reading is the one before; or no pattern changes what it sees."""
+
+_TRACE_POINTS = 101
+# Frequency, bandwidth and the like are accepted, so that a lab's set-up commands run, but change nothing.
+_IGNORED = r"\*(WAI|OPC)|ABOR|CALC:MARK[^?]*|(FREQ|BAND|BWID|SWE|AVER|DET|POW|INP|UNIT|FORM|TRIG|DISP)[^?]*"
+
+
+def _short_form(header: str) -> str:
+    """`:SENSe:FREQuency:CENTer` as `FREQ:CENT`: four letters, or three where the fourth is a vowel."""
+    words = [word.rstrip("0123456789") for word in header.upper().strip(":?").split(":")]
+    short = [word if len(word) <= 4 else word[: 3 if word[3] in "AEIOU" else 4] for word in words]
+    return ":".join(short).removeprefix("SENS:") + "?" * header.endswith("?")
+
+
+class EmulatedMeter:
+    """`pattern` returns the states that the surface holds, as seen from the front."""
+
+    def __init__(
+        self,
+        link: SimulatedLink,
+        pattern: Callable[[], States],
+        fault: MeterFault | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.measurements = 0
+        self._radio = link.radio
+        self._pattern = pattern
+        self._fault = fault
+        self._positions = random_stream(seed, "emulated meter", "positions")
+        self._bench = SimulatedBench(link, random_stream(seed, "emulated meter", "channel"))
+        self._errors: deque[str] = deque(maxlen=20)
+        self._gain_db = 0.0
+        self._shown_dbm = self._previous_dbm = -math.inf
+        self._reset("")
+        self.move_receiver(0.0, 0.0)
+        self._commands: dict[str, Callable[[str], object]] = {
+            r"\*IDN\?": lambda _: "risfleet,emulated power meter,0,1",
+            r"\*OPC\?": lambda _: 1,
+            r"\*RST": self._reset,
+            r"\*CLS": lambda _: self._errors.clear(),
+            r"SYST:ERR(:NEXT)?\?": lambda _: self._errors.popleft() if self._errors else '0,"No error"',
+            r"INIT(:IMM)?": self._measure,
+            r"INIT:CONT": self._set_continuous,
+            r"(DISP:(WIND:)?)?TRAC:(MODE|TYPE)": self._set_trace_mode,
+            r"TRAC:CLE(:ALL)?": self._clear_trace,
+            r"(READ|MEAS)(:POW)?\?": lambda _: f"{self._level_dbm(fresh=True):.2f}",
+            r"(FETC(:POW)?|CALC:MARK:Y)\?": lambda _: f"{self._level_dbm(self._continuous):.2f}",
+            r"TRAC(:DATA)?\?": self._trace,
+            r"SIM:POS": lambda text: self.move_receiver(*map(float, text.split(","))),
+            r"SIM:POS\?": lambda _: ",".join(f"{value:g}" for value in self.receiver),
+            r"SIM:NEXT": lambda _: self.move_receiver(*draw_receivers(self._radio, 1, self._positions)[0]),
+            r"SIM:GAIN": self._set_gain,
+            r"SIM:TRUE\?": lambda _: f"{self.noise_free_dbm():.3f}",
+            _IGNORED: lambda _: None,
+        }
+
+    def move_receiver(self, azimuth_deg: float, elevation_deg: float = 0.0, distance_m: float = 3.0) -> None:
+        if not (abs(azimuth_deg) <= 90 and abs(elevation_deg) <= 90 and 0.01 <= distance_m <= 1e4):
+            raise ValueError("the receiver must be in front of the surface, from 0.01 to 10,000 m away")
+        self.receiver = (azimuth_deg, elevation_deg, distance_m)
+        self._bench.move_receiver(*self.receiver)
+
+    def noise_free_dbm(self, states: States | None = None) -> float:
+        """The true power through `states`, or through the pattern now held. No real meter knows it."""
+        self._bench.set_pattern(self._pattern() if states is None else states)
+        return self._bench.noise_free_dbm() + self._gain_db
+
+    def execute(self, line: str) -> str | None:
+        """Obey one line of commands. As on a real instrument, a bad query gets silence, and an error."""
+        answers = []
+        for command in filter(str.strip, line.split(";")):
+            header, *argument = command.split(maxsplit=1)
+            short = _short_form(header)
+            action = next((act for form, act in self._commands.items() if re.fullmatch(form, short)), None)
+            if action is None:
+                self._errors.append('-113,"Undefined header"')
+                continue
+            try:
+                answers.append(action("".join(argument).strip().upper()))
+            except (TypeError, ValueError):
+                self._errors.append('-224,"Illegal parameter value"')
+        return ";".join(str(answer) for answer in answers if answer is not None) or None
+
+    def _measure(self, _: str = "") -> None:
+        states = self._pattern()
+        self._bench.set_pattern(np.zeros_like(states) if self._fault == "deaf" else states)
+        power_dbm = self._bench.read_dbm() + self._gain_db
+        if self._fault == "lag":
+            power_dbm, self._previous_dbm = self._previous_dbm if self.measurements else power_dbm, power_dbm
+        self._shown_dbm = max(self._shown_dbm, power_dbm) if self._max_hold else power_dbm
+        self.measurements += 1
+
+    def _level_dbm(self, fresh: bool) -> float:
+        if fresh or self._shown_dbm == -math.inf:
+            self._measure()
+        return self._shown_dbm
+
+    def _trace(self, _: str) -> str:
+        """A carrier in the middle of the span, over a floor 60 dB down."""
+        skirt_db = np.minimum(0.1 * (np.arange(_TRACE_POINTS) - _TRACE_POINTS // 2) ** 2, 60)
+        return ",".join(f"{level:.2f}" for level in self._level_dbm(self._continuous) - skirt_db)
+
+    def _reset(self, _: str) -> None:
+        self._continuous, self._max_hold = True, self._fault == "max-hold"
+        self._clear_trace("")
+
+    def _clear_trace(self, _: str) -> None:
+        self._shown_dbm = -math.inf
+
+    def _set_continuous(self, argument: str) -> None:
+        self._continuous = ("OFF", "0", "ON", "1").index(argument) >= 2
+
+    def _set_trace_mode(self, argument: str) -> None:
+        self._max_hold = bool(("WRIT", "MAXH").index(argument[:4]))
+        self._clear_trace("")
+
+    def _set_gain(self, argument: str) -> None:
+        if not abs(float(argument)) <= 100:
+            raise ValueError("out of range")
+        self._gain_db = float(argument)

@@ -1,0 +1,41 @@
+"""Boards and a meter together, so that no reading is taken through the wrong pattern."""
+
+from ..radio.interfaces import Meter
+from ..support.arrays import States
+from .errors import HardwareError
+from .surface import BoardSurface
+
+_ATTEMPTS = 10
+
+
+class Bench:
+    """A `Surface` and a `Meter` in one, whose readings are vouched for.
+
+    The pattern is read back after each reading, not before. That one exchange catches both a garbled
+    command and a reset during the measurement, and the reading is then taken again. So a pattern that
+    is to stay, with no reading after it, needs `confirm`.
+    """
+
+    def __init__(self, surface: BoardSurface, meter: Meter) -> None:
+        self.surface = surface
+        self._meter = meter
+        self.readings = 0
+        self.retaken = 0
+
+    def set_pattern(self, states: States) -> None:
+        self.surface.set_pattern(states, read_back=False)
+
+    def confirm(self) -> None:
+        """Return once the pattern last set is known to be in force."""
+        self.surface.confirm_pattern()
+
+    def read_dbm(self) -> float:
+        for _ in range(_ATTEMPTS):
+            power_dbm = self._meter.read_dbm()
+            if self.surface.confirm_pattern():
+                self.readings += 1
+                return power_dbm
+            self.retaken += 1
+        raise HardwareError(
+            f"the board lost its pattern during {_ATTEMPTS} readings in a row; check its power supply"
+        )

@@ -1,0 +1,118 @@
+import errno
+import os
+import socket
+import time
+from types import SimpleNamespace
+
+import pytest
+import serial
+
+from risfleet.hil import discovery, ports
+from risfleet.hil.drivers import open_board
+from risfleet.hil.errors import HardwareError
+from risfleet.hil.serial_link import MAX_LINE_BYTES, SerialLink
+from risfleet.support.errors import InputError
+
+
+def test_missing(tmp_path):
+    with pytest.raises(HardwareError, match=r"no such port.*board list"):
+        open_board(str(tmp_path / "ttyUSB0"))
+
+
+@pytest.mark.parametrize("transport", ["pty", "tcp"])
+def test_busy(emulate, transport):
+    port = emulate(transport).port
+    with open_board(port) as first:
+        with pytest.raises(HardwareError, match=r"busy.*close"):
+            open_board(port)
+        assert not first.read_pattern().any()
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (serial.SerialException(errno.EACCES, "could not open port"), "permission denied.*dialout"),
+        (
+            serial.SerialException("could not open port 'COM5': PermissionError(13, 'Access is denied.')"),
+            "busy",
+        ),
+        (serial.SerialException("could not open port 'COM5': FileNotFoundError(2, '')"), "no such port"),
+    ],
+)
+def test_errors_that_root_or_linux_cannot_provoke(monkeypatch, error, message):
+    def refuse(*_, **__):
+        raise error
+
+    monkeypatch.setattr(serial, "serial_for_url", refuse)
+    with pytest.raises(HardwareError, match=message):
+        open_board("COM5")
+
+
+def test_silent(emulate):
+    with pytest.raises(HardwareError, match=r"no answer.*power"):
+        open_board(emulate(drop=1).port)
+
+
+def test_nobody_listens():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(HardwareError, match=r"refused.*server is running"):
+            open_board(f"socket://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+def test_a_file_is_not_written_to(tmp_path):
+    (file := tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not a serial port"):
+        open_board(str(file))
+    assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("port", ["socket://127.0.0.1", "socket://:5", "socket://127.0.0.1:x", "hwgrep://x"])
+def test_bad_urls(port):
+    with pytest.raises(InputError, match="socket://HOST:PORT"):
+        open_board(port)
+
+
+def test_lines_are_whole_and_bounded():
+    device, host = os.openpty()
+    link = SerialLink(os.ttyname(host))
+    os.write(device, b"#O")
+    assert link.read_line(time.monotonic() + 0.02) is None
+    os.write(device, b"K\n")
+    assert link.read_line(time.monotonic() + 5) == b"#OK"
+    for _ in range(5):
+        os.write(device, b"x" * 2000)
+        assert link.read_line(time.monotonic() + 0.01) is None
+    os.write(device, b"end\n")
+    assert link.read_line(time.monotonic() + 5) == b"x" * (MAX_LINE_BYTES - 3) + b"end"
+    link.close()
+    os.close(device)
+    os.close(host)
+
+
+class Adapter(SimpleNamespace):
+    vid, pid, interface, description = 0x0403, 0x6015, None, "USB serial"
+
+    def __lt__(self, other):
+        return self.device < other.device
+
+
+def test_an_adapter_is_followed_to_its_new_name_and_no_other_is_taken(monkeypatch):
+    plugged = [Adapter(device="ttyUSB0", serial_number="OURS")]
+    monkeypatch.setattr(ports, "comports", lambda: plugged)
+    tracker = ports.PortTracker("ttyUSB0")
+    plugged[:] = [Adapter(device="ttyUSB0", serial_number="OTHER")]
+    with pytest.raises(HardwareError, match="unplugged"):
+        tracker.current_name()
+    plugged.append(Adapter(device="ttyUSB1", serial_number="OURS"))
+    assert tracker.current_name() == "ttyUSB1"
+
+
+def test_boards_are_known_by_product_string_not_by_the_generic_usb_id(monkeypatch):
+    plugged = [
+        Adapter(device="ttyUSB1", serial_number="B", product="FT231X USB UART"),
+        Adapter(device="ttyUSB0", serial_number="A", product="Open Source RIS"),
+    ]
+    monkeypatch.setattr(discovery, "comports", lambda: plugged)
+    found = [(port.port, port.usb_id, port.driver) for port in discovery.list_ports()]
+    assert found == [("ttyUSB0", "0403:6015", "opensourceris"), ("ttyUSB1", "0403:6015", None)]
