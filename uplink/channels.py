@@ -41,7 +41,8 @@ class Channels:
     def combined(self, theta: Floats) -> Complexes:
         """`H_k = Σ_m conj(h_rb[m])·exp(jθ_m)·h_kr[k,m] + h_kb[k]`, then the eavesdropper's: (2, K)."""
         reflected, direct = self.paths()
-        return reflected @ np.exp(1j * theta) + direct
+        combined: Complexes = reflected @ np.exp(1j * theta) + direct
+        return combined
 
 
 def draw_channels(layout: Layout, rng: np.random.Generator) -> Channels:

@@ -90,9 +90,17 @@ class Problem:
         return len(self.power_w)
 
     @property
+    def most_jammers(self) -> int:
+        return self.devices - max(self.least_participants, int(self.required.sum()))
+
+    @property
     def amplitude_scale(self) -> Floats:
         """(2, K): turns a channel into an amplitude whose square is the signal-to-noise ratio."""
         return np.sqrt(self.power_w / self.noise_w[:, None])
+
+    def snr(self, channels: Channels, theta: Floats) -> Floats:
+        """(2, K): `P_k|H_k|²/σ²` at the base station and at the eavesdropper."""
+        return np.abs(self.amplitude_scale * channels.combined(theta)) ** 2
 
 
 @dataclass(frozen=True)
@@ -133,7 +141,7 @@ def assess(problem: Problem, channels: Channels, plan: Plan) -> Outcome:
     At either receiver the rate is `b_k·B·log2(1 + P_k|H_k|² / (Σ_jammers P_j|H_j|² + σ²))`.
     """
     x = plan.x
-    snr = np.abs(problem.amplitude_scale * channels.combined(plan.theta)) ** 2
+    snr = problem.snr(channels, plan.theta)
     sinr = snr / (1 + snr[:, ~x].sum(axis=1, keepdims=True))
     rate_bps, eavesdropper_bps = x * plan.b * problem.bandwidth_hz * np.log1p(sinr) / math.log(2)
     secrecy_bps = np.maximum(rate_bps - eavesdropper_bps, 0)

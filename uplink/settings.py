@@ -1,5 +1,6 @@
 """The `[uplink]` table of a scenario. The defaults are the reference scenario of docs/uplink.md."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -27,13 +28,13 @@ class Layout(Settings):
     surface_m: Point = (20, 55)
     eavesdropper_m: Point = (55, 30)
     devices_m: tuple[Point, ...] = Field(
-        ((30, 15), (35, 25), (40, 30), (35, 38), (30, 45)), min_length=1, max_length=MAX_DEVICES
+        default=((30, 15), (35, 25), (40, 30), (35, 38), (30, 45)), min_length=1, max_length=MAX_DEVICES
     )
-    elements: int = Field(50, ge=1, le=MAX_ELEMENTS)
+    elements: int = Field(default=50, ge=1, le=MAX_ELEMENTS)
     gain_at_1m: PositiveFloat = 1e-3
-    surface_exponent: float = Field(2.2, ge=0, le=10)
+    surface_exponent: float = Field(default=2.2, ge=0, le=10)
     surface_rician_factor: NonNegativeFloat = 4
-    direct_exponent: float = Field(3.6, ge=0, le=10)
+    direct_exponent: float = Field(default=3.6, ge=0, le=10)
     direct_rician_factor: NonNegativeFloat = 0
 
     @model_validator(mode="after")
@@ -56,7 +57,7 @@ class Convergence(Settings):
     """δ: the bound on a gradient's second moment."""
     initial_gap: NonNegativeFloat = 1
     """F0 − F*: how far the first model's loss is above the least."""
-    rounds: int = Field(99, ge=0)
+    rounds: int = Field(default=99, ge=0)
     """Ω: the number of rounds over which the bound is taken."""
 
 
@@ -68,7 +69,7 @@ class Schedule(Settings):
     eavesdropper: bool = True
     phase_bits: Literal[0, 1, 2, 3] = 0
     """0 for continuous phases."""
-    max_wait_rounds: int = Field(3, ge=0)
+    max_wait_rounds: int = Field(default=3, ge=0)
     """A site that has sat out this many rounds in a row must take part in the next."""
 
 
@@ -88,3 +89,11 @@ class UplinkSettings(Settings):
     layout: Layout = Layout()
     convergence: Convergence = Convergence()
     schedule: Schedule = Schedule()
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A validated copy with other values, such as `{"layout.elements": 64}`."""
+        values = self.model_dump()
+        for path, value in changes.items():
+            table, _, key = path.rpartition(".")
+            (values[table] if table else values)[key] = value
+        return self.parse(values, "uplink")

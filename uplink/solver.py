@@ -1,0 +1,147 @@
+"""The solver: chooses who uploads by branch and bound, and optimises the phases for each candidate."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from .baselines import Held
+from .channels import Channels
+from .continuous import optimise_phases
+from .model import Mask, Outcome, Plan, Problem, assess
+from .objective import best_splits, make_link
+from .phases import nearest_states, phases_of, rounded
+from .quantised import optimise_states
+from .selections import every_selection, neighbours, ranked_selections
+
+_BUDGET = 6e8
+"""Evaluations times paths. Counting work, not time, makes a plan the same on a busy machine."""
+_FEW_SELECTIONS = 64
+_RESTARTS = 4
+_CLOSE_TO_BOUND = 1.01
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Plans with continuous phases, or with phases of `bits` bits. The same input gives the same plan."""
+
+    bits: int = 0
+
+    def __post_init__(self) -> None:
+        if self.bits not in (0, 1, 2, 3):
+            raise InputError(f"phases have 1, 2 or 3 bits, or 0 for continuous ones, not {self.bits}")
+
+    def plan(self, problem: Problem, channels: Channels, held: Held | None = None) -> Outcome:
+        """The fastest secure plan found. If none is, the outcome is not `feasible`, and says why."""
+        search = _Search(problem, channels, held or Held(), self.bits)
+        selections = every_selection(problem) if search.held.x is None else search.held.x[None]
+        if selections is None or len(selections) > _FEW_SELECTIONS:
+            search.climb()
+        if selections is not None:
+            search.try_by_bound(selections)
+        search.restart()
+        return assess(problem, channels, search.best_plan())
+
+
+class _Search:
+    """The search for one plan: what has been tried, and the best so far."""
+
+    def __init__(self, problem: Problem, channels: Channels, held: Held, bits: int) -> None:
+        if held.theta is not None:
+            held = replace(held, theta=rounded(held.theta, bits))
+        self.problem, self.channels, self.held, self.bits = problem, channels, held, bits
+        self.link = make_link(problem, channels, held.equal_shares)
+        sizes = np.hypot(self.link.real, self.link.imag)
+        direct, reach = sizes[:, -1], sizes[:, :-1].sum(axis=1)
+        self.typical = (sizes**2).sum(axis=1)
+        self.weakest, self.strongest = np.maximum(direct - reach, 0) ** 2, (direct + reach) ** 2
+        if held.theta is not None:
+            self.weakest = self.strongest = self.typical = self._snr(held.theta)
+        self.first_noise = max(1.0, float(self.typical[: problem.devices].mean()) / 100)
+        self.evaluations_left = _BUDGET / (self.link.real.size + 2000)
+        self.tried: dict[bytes, tuple[float, float, Mask]] = {}
+        self.best_s = math.inf
+        self.best_x = np.ones(problem.devices, bool) if held.x is None else held.x
+        self.best_theta = np.zeros(channels.elements) if held.theta is None else held.theta
+
+    def try_by_bound(self, selections: Mask, *, within_budget: bool = True) -> None:
+        """Try the selections in order of a lower bound on their latency, until none can win."""
+        bounds_s = self._bounds_s(selections)
+        for index in bounds_s.argsort(kind="stable"):
+            if bounds_s[index] >= self.best_s or (within_budget and self.evaluations_left <= 0):
+                break
+            self._try(selections[index], bounds_s[index])
+
+    def climb(self) -> None:
+        """Try ranked sets of jammers, and then neighbours of the best selection while that helps."""
+        at_station, at_eavesdropper = np.log1p(self.typical.reshape(2, -1))
+        # A good jammer is faint at the base station and loud at the eavesdropper, or slow to upload.
+        as_jammer = at_station - at_eavesdropper
+        alone_s = self.link.compute_s + self.problem.devices * self.link.upload / (at_station + 1e-9)
+        # The bounds favour many jammers, which the surface may fail to cancel, so few get a try as well.
+        self.try_by_bound(ranked_selections(self.problem, [as_jammer]), within_budget=False)
+        self.try_by_bound(ranked_selections(self.problem, [at_station, -alone_s]))
+        while self.evaluations_left > 0:
+            before_s = self.best_s
+            nearby = neighbours(self.problem, self.best_x, as_jammer)
+            for x, bound_s in zip(nearby, self._bounds_s(nearby), strict=True):
+                if bound_s < self.best_s:
+                    self._try(x, bound_s)
+                if self.best_s < before_s or self.evaluations_left <= 0:
+                    break
+            if self.best_s == before_s:
+                return
+
+    def restart(self) -> None:
+        """Try the leading selections from other phases, where their bounds leave room for a better plan."""
+        leaders = sorted(self.tried.values(), key=lambda result: result[:2])[:_RESTARTS]
+        for latency_s, bound_s, x in leaders:
+            for attempt in range(1, _RESTARTS + 1):
+                if bound_s * _CLOSE_TO_BOUND >= self.best_s or self.evaluations_left <= 0:
+                    break
+                again_s = self._optimise(x, attempt)
+                if abs(again_s - latency_s) < 1e-3 * again_s:
+                    break
+
+    def best_plan(self) -> Plan:
+        """The best plan; without a secure one, equal shares, for the model to name what fails."""
+        x, snr = self.best_x.copy(), self._snr(self.best_theta)
+        latency_s, shares = best_splits(self.link, x[None], snr, snr)
+        b = shares[0] if latency_s[0] < math.inf else x
+        return Plan(x, b / b.sum(), self.best_theta)
+
+    def _try(self, x: Mask, bound_s: float) -> None:
+        if x.tobytes() in self.tried:
+            return
+        if self.held.theta is None:
+            self.tried[x.tobytes()] = self._optimise(x, 0), bound_s, x
+        else:
+            self.best_s, self.best_x = bound_s, x
+
+    def _optimise(self, x: Mask, attempt: int) -> float:
+        start = _starting_phases(self.channels.elements, attempt)
+        latency_s, theta, evaluations = optimise_phases(self.link, x, start, self.first_noise, self.best_s)
+        self.evaluations_left -= evaluations
+        if self.bits and latency_s < self.best_s:
+            nearest, moves = nearest_states(theta, self.bits), 300 + self.channels.elements // 2
+            latency_s, states = optimise_states(self.link, x, nearest, 2**self.bits, moves)
+            theta = phases_of(states, self.bits)
+            self.evaluations_left -= moves
+        if latency_s < self.best_s:
+            self.best_s, self.best_x, self.best_theta = latency_s, x, theta % (2 * np.pi)
+        return latency_s
+
+    def _bounds_s(self, selections: Mask) -> Floats:
+        return best_splits(self.link, selections, self.weakest, self.strongest)[0]
+
+    def _snr(self, theta: Floats) -> Floats:
+        return self.problem.snr(self.channels, theta).ravel()
+
+
+@lru_cache(maxsize=32)
+def _starting_phases(elements: int, attempt: int) -> Floats:
+    return random_stream(0, "starting phases", attempt).uniform(0, 2 * np.pi, elements)
