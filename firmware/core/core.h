@@ -1,0 +1,113 @@
+/* What the core's files share. Ports need only risfleet.h. */
+#ifndef RF_CORE_H
+#define RF_CORE_H
+
+#include <stddef.h>
+
+#include "risfleet.h"
+
+#define RF_FORMAT 1u           /* of images, and of the commands in our own group */
+#define RF_REQUEST_BYTES 2112u /* the longest request with its length and CRC: 1,024 features fit */
+#define RF_DATA_BYTES 512u     /* the longest string in a reply */
+#define RF_REPLY_BYTES (RF_DATA_BYTES + 32u)
+#define RF_HASH_BYTES 32u
+#define RF_MAX_INPUTS 1024u    /* of any layer; with RF_LEVEL_MAX, this keeps sums within 32 bits */
+#define RF_ARENA_VALUES 1536u  /* a layer's inputs and outputs together */
+#define RF_LEVEL_MAX 8191
+#define RF_GUESSES 16u
+
+static inline uint32_t rf_u16(const uint8_t *at) { return at[0] | (uint32_t)at[1] << 8; }
+static inline int32_t rf_i16(const uint8_t *at) { return (int16_t)rf_u16(at); }
+static inline uint32_t rf_u32(const uint8_t *at) { return rf_u16(at) | rf_u16(at + 2) << 16; }
+static inline uint32_t rf_fours(uint32_t count) { return (count + 3u) & ~3u; }
+
+static inline bool rf_same(const void *a, const void *b, uint32_t count) {
+    while (count--)
+        if (((const uint8_t *)a)[count] != ((const uint8_t *)b)[count]) return false;
+    return true;
+}
+
+static inline void rf_copy(uint8_t *to, const uint8_t *from, uint32_t count) {
+    while (count--) *to++ = *from++;
+}
+
+/* sha256.c */
+void rf_sha256(const uint8_t *data, uint32_t count, uint8_t hash[RF_HASH_BYTES]);
+
+/* image.c */
+#define RF_IMAGE_MAGIC 0x96F3B83Du
+#define RF_TABLE_BYTES 516u
+enum { RF_SCORES, RF_RELU, RF_TABLE };
+
+typedef struct {
+    const uint8_t *hash; /* NULL where there is no whole, usable image */
+    const uint8_t *start, *feature_table, *layers, *patterns;
+    uint32_t bytes, features, classes, probes, floor_cdb;
+    rf_surface surface; /* all zero for a model without patterns */
+} rf_model;
+
+uint32_t rf_pattern_bytes(rf_surface surface);
+rf_model rf_image_open(const uint8_t *image, uint32_t capacity);
+
+/* dot.c */
+uint32_t rf_pair_sum(const int16_t *levels, uint32_t count);
+const uint8_t *rf_dot4(uint32_t sums[4], const int16_t *levels, const uint8_t *group, uint32_t count);
+
+/* network.c */
+typedef struct {
+    uint32_t count, digest; /* the digest covers every score, in order */
+    uint32_t guesses[RF_GUESSES];
+    int32_t scores[RF_GUESSES];
+} rf_ranking;
+
+void rf_load_levels(const rf_model *model, const uint8_t *levels);
+void rf_load_readings(const rf_model *model, const uint8_t *readings_cdbm);
+void rf_run(const rf_model *model, rf_ranking *ranking);
+
+/* cbor.c: a request is one flat map. */
+enum { RF_UINT, RF_NEGATIVE, RF_BYTES, RF_TEXT, RF_ARRAY, RF_MAP, RF_TAG, RF_SIMPLE };
+enum { RF_FALSE = 20, RF_TRUE, RF_NULL };
+
+typedef struct {
+    uint32_t value;      /* a number, or a string's length */
+    const uint8_t *data; /* a string's bytes */
+} rf_item;
+
+bool rf_cbor_open(const uint8_t *request, uint32_t count);
+bool rf_get(const char *key, unsigned type, rf_item *item);
+void rf_put(unsigned type, uint32_t value);
+void rf_put_string(unsigned type, const uint8_t *data, uint32_t count);
+void rf_put_text(const char *text);
+void rf_put_number(const char *key, uint32_t value);
+void rf_put_flag(const char *key, bool value);
+void rf_put_bytes(const char *key, const uint8_t *data, uint32_t count);
+
+/* serial.c */
+void rf_serial_start(void);
+void rf_reply_byte(uint8_t byte);
+
+/* server.c */
+enum { RF_EUNKNOWN = 1, RF_ENOMEM, RF_EINVAL, RF_ENOENT = 5, RF_EBADSTATE, RF_ENOTSUP = 8, RF_ECORRUPT };
+extern const rf_board *rf_this_board;
+void rf_serve(unsigned group, unsigned command, bool write);
+void rf_refuse(unsigned code, const char *reason);
+
+/* slots.c */
+void rf_slots_start(bool power_up);
+uint32_t rf_capacity(void);
+const rf_model *rf_running(void);
+void rf_read_state(void);
+void rf_write_state(void);
+void rf_upload(void);
+void rf_erase(void);
+
+/* steering.c */
+void rf_steering_start(void);
+void rf_info(void);
+void rf_read_pattern(void);
+void rf_write_pattern(void);
+void rf_infer(void);
+void rf_decide(void);
+void rf_read_image(void);
+
+#endif
