@@ -1,0 +1,124 @@
+"""From an ONNX file to a board's image, with a measure of what quantisation cost."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..radio.pattern_files import bits_for
+from ..support.arrays import Floats, Indices
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from .card import ModelCard
+from .dense import float_scores, layer_sizes
+from .feature_files import load_features
+from .features import ProbeFeatures
+from .image import MAX_PATTERN_BYTES, Image, SurfaceShape
+from .image_notes import Notes
+from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork
+from .onnx_import import import_onnx
+from .quantise import Calibration, Quantised, quantise
+
+MIN_AGREEMENT = 0.95
+MIN_SAMPLES = 16
+_SAMPLES_USED = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Conversion:
+    image: Image
+    notes: Notes
+    agreement: float
+    """How often int8 and float choose alike, on samples that did not guide the rounding."""
+    test_levels: Indices
+    """(n, F): those samples, as a board takes them."""
+    calibrated: bool
+    """False where the samples were drawn at random within the model's own ranges."""
+
+
+def convert(
+    model: Path | str, calibration: Path | str | ArrayLike | None = None, min_agreement: float = MIN_AGREEMENT
+) -> Conversion:
+    """Quantise an ONNX MLP. `calibration` holds typical features; risfleet's own models need none.
+
+    Raises `InputError` if the model is no MLP, or if int8 agrees with float less than `min_agreement`.
+    """
+    imported = import_onnx(Path(model))
+    sizes, card = layer_sizes(imported.layers), imported.card
+    probing = card.features if card and isinstance(card.features, ProbeFeatures) else None
+    if card and (len(card.pattern_names) != sizes[-1] or (probing and len(probing.probes) != sizes[0])):
+        raise InputError(f"{model}: its metadata describes another network than the one it holds")
+    known = _known_ranges(card, sizes)
+    if calibration is not None:
+        samples = load_features(calibration, sizes[0])
+        if len(samples) < MIN_SAMPLES or not np.ptp(samples, axis=0).any():
+            raise InputError(
+                f"calibration needs at least {MIN_SAMPLES} unlike samples; a few hundred are better"
+            )
+    elif probing or known:
+        samples = _random_samples(probing, known)
+    else:
+        raise InputError(
+            f"{model}: does not say what range its features have; give typical ones "
+            f"(n × {sizes[0]}) with --calibration FEATURES.npy"
+        )
+
+    extremes = [samples.min(axis=0), samples.max(axis=0), *known[:2]]
+    if probing:
+        extremes += [np.full(sizes[0], value) for value in probing.of_drop(np.array([0, probing.floor_db]))]
+    shuffled = samples[random_stream(0, "calibration").permutation(len(samples))[:_SAMPLES_USED]]
+    guides, tests = shuffled[::2], shuffled[1::2]
+    ranges = Calibration(guides, np.min(extremes, axis=0), np.max(extremes, axis=0), known[2:])
+    quantised = quantise(imported.layers, ranges, common_scale=probing is not None)
+    notes = Notes(
+        quantised.offsets, quantised.steps, sizes[-1], imported.labels, probing.checks if probing else 0
+    )
+    network = IntegerNetwork(quantised.layers, _feature_table(probing, quantised) if probing else None)
+
+    levels = notes.levels(tests)
+    wanted = float_scores(imported.layers, tests)
+    agreement = float(
+        np.mean(wanted[np.arange(len(tests)), network.scores(levels).argmax(axis=1)] == wanted.max(axis=1))
+    )
+    if agreement < min_agreement:
+        raise InputError(
+            f"{model}: quantisation ruins it: int8 and float agree on {agreement:.1%} of samples, "
+            f"under {min_agreement:.1%}; check that --calibration is typical, or retrain with weight decay"
+        )
+    image = Image(network, notes.encode(), *_patterns(card, str(model)))
+    return Conversion(image, notes, agreement, levels, calibrated=calibration is not None)
+
+
+def _known_ranges(card: ModelCard | None, sizes: tuple[int, ...]) -> list[Floats]:
+    """The features' lows, their highs, and each hidden layer's highs, as far as the card has them."""
+    if not card or not card.ranges or len(card.ranges.low) not in (sizes[0], sum(sizes[:-1])):
+        return []
+    highs = np.split(np.array(card.ranges.high), np.cumsum(sizes[:-1]))
+    return [np.array(card.ranges.low[: sizes[0]]), *(high for high in highs if len(high))]
+
+
+def _random_samples(probing: ProbeFeatures | None, known: list[Floats]) -> Floats:
+    rng = random_stream(0, "stand-in samples")
+    if probing:
+        rayleigh_dbm = 10 * np.log10(rng.exponential(size=(_SAMPLES_USED, len(probing.probes))))
+        return probing.make(rayleigh_dbm).astype(np.float64)
+    return known[0] + (known[1] - known[0]) * rng.beta(3, 3, (_SAMPLES_USED, len(known[0])))
+
+
+def _feature_table(probing: ProbeFeatures, quantised: Quantised) -> FeatureTable:
+    floor_cdb = max(1, round(100 * probing.floor_db))
+    drops_db = np.arange(TABLE_KNOTS) * KNOT_SPACING / FeatureTable.positions_per_cdb(floor_cdb) / 100
+    knots = np.rint((probing.of_drop(drops_db) - quantised.offsets[0]) / quantised.steps[0])
+    return FeatureTable(floor_cdb, knots.astype(np.int16))
+
+
+def _patterns(card: ModelCard | None, source: str) -> tuple[SurfaceShape | None, bytes]:
+    if not card or not card.patterns:
+        return None, b""
+    surface = SurfaceShape(card.patterns.rows, card.patterns.columns, bits_for(card.patterns.state_count))
+    if not surface.is_supported:
+        raise InputError(
+            f"{source}: its surface has {surface}, past a board's limit of {8 * MAX_PATTERN_BYTES:,} bits"
+        )
+    return surface, b"".join(map(surface.pack, card.patterns.states))

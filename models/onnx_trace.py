@@ -1,0 +1,219 @@
+"""Follows one sample through an ONNX graph and gathers the dense layers that it amounts to.
+
+All that happens between two activations is affine, so scalers, batch normalisation and reshaping fold into
+one matrix, however an exporter spells them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .dense import RELU, Activation, Dense
+from .integer import MAX_INPUTS
+from .runtime import open_session
+
+CURVES = {"Celu", "Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid"}
+CURVES |= {"Softplus", "Softsign", "Tanh"}
+_RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
+_UNCHANGED = {"Cast", "Dropout", "Identity"}
+_RANKINGS = {"ArgMax", "LogSoftmax", "Softmax"}
+FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """A tensor that, flattened for each of `batch` samples, is `output of layers @ weights + bias`."""
+
+    layers: tuple[Dense, ...]
+    weights: Floats
+    bias: Floats
+    shape: tuple[int, ...]
+    batch: int
+
+    @classmethod
+    def after(cls, layers: tuple[Dense, ...], shape: tuple[int, ...], batch: int) -> "Affine":
+        width = math.prod(shape) // batch
+        if not 0 < width <= MAX_INPUTS:
+            raise InputError(f"a layer has {width:,} inputs, and a board's memory takes 1 to {MAX_INPUTS:,}")
+        return cls(layers, np.eye(width), np.zeros(width), shape, batch)
+
+    def spread(self, constant: Any) -> Floats:
+        """A constant's value at each of one sample's places."""
+        shape = np.broadcast_shapes(np.shape(constant), self.shape)
+        return np.array(np.broadcast_to(constant, shape).flat[: len(self.bias)], np.float64)
+
+    def scaled(self, factor: Any = 1.0, term: Any = 0.0) -> "Affine":
+        shape = np.broadcast_shapes(np.shape(factor), np.shape(term), self.shape)
+        if math.prod(shape) != math.prod(self.shape):
+            raise ValueError("it broadcasts the samples")
+        factors = self.spread(factor)
+        return replace(
+            self, weights=self.weights * factors, bias=self.bias * factors + self.spread(term), shape=shape
+        )
+
+    def times(self, matrix: Any) -> "Affine":
+        if np.ndim(matrix) != 2 or self.shape[-1] != len(self.bias):
+            raise ValueError("it does not multiply each whole sample by one matrix")
+        shape = (*self.shape[:-1], matrix.shape[1])
+        return replace(self, weights=self.weights @ matrix, bias=self.bias @ matrix, shape=shape)
+
+    def require_whole_sample(self, axis: int) -> None:
+        if self.shape[axis] != len(self.bias):
+            raise ValueError("its axis does not run along a sample")
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """A tensor after the scores: their probabilities or, if `chosen`, the best one's index or label."""
+
+    scores: Affine
+    scores_name: str
+    chosen: bool
+    labels: list[Any] | None = None
+
+
+Value: TypeAlias = Affine | Ranked | NDArray[Any] | None
+
+
+def trace(model: ModelProto, input_name: str, start: Affine) -> Value:
+    """What the graph's first output is, in terms of its input."""
+    values: dict[str, Value] = {
+        tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer
+    }
+    values |= {"": None, input_name: start}
+    needed = {model.graph.output[0].name}
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output):
+            needed.update(filter(None, node.input))
+    for node in model.graph.node:
+        if not needed.intersection(node.output):
+            continue
+        try:
+            with np.errstate(all="ignore"):
+                values[node.output[0]] = _follow(model, node, [values[name] for name in node.input])
+        except NotImplementedError:
+            raise InputError(
+                f"the operator {node.op_type} is not supported; a board runs only dense layers (MLPs)"
+            ) from None
+        except (ValueError, TypeError, LookupError) as error:
+            raise InputError(f"the operator {node.op_type} is not supported here: {error}") from error
+    return values.get(model.graph.output[0].name)
+
+
+def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
+    operator = node.op_type
+    attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    if node.domain not in ("", "ai.onnx", "ai.onnx.ml") or operator in ("If", "Loop", "Scan"):
+        raise NotImplementedError
+    if any(isinstance(value, Ranked) for value in inputs):
+        return _after_ranking(operator, attributes, inputs)
+    varying = [value for value in inputs if isinstance(value, Affine)]
+    if not varying:
+        return _evaluate(model, node, inputs)
+    x = varying[0]
+    if operator in _RESHAPES or operator == "Shape":
+        result = _evaluate(model, node, [np.zeros(x.shape, np.float32), *inputs[1:]])
+        return result if operator == "Shape" else replace(x, shape=result.shape)
+    if operator in _UNCHANGED and attributes.get("to", TensorProto.FLOAT) in FLOAT_TYPES:
+        return x
+    if operator in _RANKINGS:
+        x.require_whole_sample(attributes.get("axis", 0 if operator == "ArgMax" else -1))
+        return Ranked(x, node.input[0], chosen=operator == "ArgMax")
+    if operator == "ZipMap":
+        return Ranked(x, node.input[0], chosen=False)
+    if operator == "Relu" or operator in CURVES:
+        activation = RELU if operator == "Relu" else _curve(model, node, inputs[1:])
+        return Affine.after((*x.layers, Dense(x.weights, x.bias, activation)), x.shape, x.batch)
+    if operator == "Concat" and len(varying) == len(inputs) and all(v.layers is x.layers for v in varying):
+        x.require_whole_sample(attributes["axis"])
+        weights, bias = np.hstack([v.weights for v in varying]), np.hstack([v.bias for v in varying])
+        return replace(x, weights=weights, bias=bias, shape=(*x.shape[:-1], len(bias)))
+    if len(varying) > 1:
+        raise ValueError("it joins two branches, and a board runs only one chain of dense layers")
+    return _affine_step(operator, attributes, inputs, x)
+
+
+def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x: Affine) -> Affine:
+    first = inputs[0] is x
+    constants = [np.asarray(value, np.float64) for value in inputs if isinstance(value, np.ndarray)]
+    match operator:
+        case "Add":
+            return x.scaled(term=constants[0])
+        case "Sub":
+            return x.scaled(term=-constants[0]) if first else x.scaled(-1.0, constants[0])
+        case "Mul":
+            return x.scaled(constants[0])
+        case "Div" if first:
+            return x.scaled(1 / constants[0])
+        case "Neg":
+            return x.scaled(-1.0)
+        case "MatMul" if first:
+            return x.times(constants[0])
+        case "Gemm" if first and not attributes.get("transA"):
+            product = x.times(constants[0].T if attributes.get("transB") else constants[0])
+            return product.scaled(
+                attributes.get("alpha", 1.0), attributes.get("beta", 1.0) * sum(constants[1:])
+            )
+        case "Scaler":
+            return x.scaled(term=np.negative(attributes.get("offset", 0.0))).scaled(
+                attributes.get("scale", 1.0)
+            )
+        case "BatchNormalization" if first and not attributes.get("training_mode"):
+            gain, shift, mean, variance = (c.reshape(-1, *[1] * (len(x.shape) - 2)) for c in constants)
+            return x.scaled(term=-mean).scaled(
+                gain / np.sqrt(variance + attributes.get("epsilon", 1e-5)), shift
+            )
+    raise NotImplementedError
+
+
+def _after_ranking(operator: str, attributes: dict[str, Any], inputs: list[Any]) -> Ranked:
+    ranked = next(value for value in inputs if isinstance(value, Ranked))
+    if operator in _RESHAPES | _UNCHANGED or (operator in ("Log", "ZipMap") and not ranked.chosen):
+        return ranked
+    if operator == "ArgMax" and not ranked.chosen:
+        return replace(ranked, chosen=True)
+    if (
+        operator in ("ArrayFeatureExtractor", "Gather")
+        and ranked.chosen
+        and isinstance(inputs[0], np.ndarray)
+    ):
+        return replace(ranked, labels=inputs[0].ravel().tolist())
+    raise ValueError("it comes after the scores have been ranked")
+
+
+def _single_node_session(model: ModelProto, node: NodeProto, inputs: list[Any], fed: bool = False) -> Any:
+    """A session for one node whose inputs are constants, but for the first if it is `fed`."""
+    named = {name: value for name, value in zip(node.input, inputs, strict=True) if value is not None}
+    graph = helper.make_graph(
+        [node],
+        "node",
+        [helper.make_tensor_value_info(node.input[0], TensorProto.FLOAT, None)] if fed else [],
+        [helper.make_empty_tensor_value_info(node.output[0])],
+        [numpy_helper.from_array(value, name) for name, value in named.items()],
+    )
+    single = helper.make_model(graph, ir_version=max(model.ir_version, 4), opset_imports=model.opset_import)
+    return open_session(single.SerializeToString(), f"its {node.op_type} operator")
+
+
+def _evaluate(model: ModelProto, node: NodeProto, inputs: list[Any]) -> NDArray[Any]:
+    session = _single_node_session(model, node, inputs)
+    try:
+        return np.asarray(session.run(None, {})[0])
+    except Exception as error:  # onnxruntime's errors share no other base.
+        raise ValueError("it does not suit the shape of its input") from error
+
+
+def _curve(model: ModelProto, node: NodeProto, limits: list[Any]) -> Activation:
+    limits = [None if limit is None else limit.astype(np.float32) for limit in limits]
+    session = _single_node_session(model, node, [None, *limits], fed=True)
+
+    def apply(values: Floats) -> Floats:
+        return np.asarray(session.run(None, {node.input[0]: values.astype(np.float32)})[0], np.float64)
+
+    return Activation(node.op_type, apply)
