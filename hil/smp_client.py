@@ -1,0 +1,64 @@
+"""One SMP request and its reply, over a serial link."""
+
+import random
+import time
+from typing import Any
+
+import cbor2
+
+from .errors import HardwareError, LinkFault
+from .serial_link import SerialLink
+from .smp_protocol import Command, Deframer, Message
+
+_REPLY_LIMIT_BYTES = 4096
+_BITS_PER_BYTE = 10
+_SHORTEST_SLACK_S, _LONGEST_SLACK_S = 0.1, 2.0
+
+
+class Refused(HardwareError):
+    """The board understood a request and said no."""
+
+    def __init__(self, port: str, code: int, reason: str) -> None:
+        super().__init__(f"{port}: the board refused: {reason}")
+        self.code = code
+
+
+class SmpClient:
+    """Replies carry their request's sequence number, so a late one is never taken for a later request's."""
+
+    def __init__(self, link: SerialLink) -> None:
+        self._link = link
+        self._deframer = Deframer(_REPLY_LIMIT_BYTES)
+        # Not 0: the line may still hold a reply to the last program that used the port.
+        self._sequence = random.SystemRandom().randrange(256)
+        self._slack_s = 0.25
+
+    def request(self, command: Command, work_s: float = 0.0, **fields: object) -> dict[str, Any]:
+        """One attempt, which allows the board `work_s` beyond the link's usual round trip."""
+        self._sequence = (self._sequence + 1) % 256
+        group, number, operation = command.value
+        request = Message(group, number, operation, self._sequence, cbor2.dumps(fields))
+        lines = request.encode()
+        sent_at = time.monotonic() + len(lines) * _BITS_PER_BYTE / self._link.baud
+        deadline = sent_at + work_s + self._slack_s
+        self._link.write(lines)
+        while (line := self._link.read_line(deadline)) is not None:
+            if (message := self._deframer.take_line(line)) and message.answers(request):
+                late_s = time.monotonic() - sent_at - work_s
+                self._slack_s = min(max(_SHORTEST_SLACK_S, 3 * late_s, 0.8 * self._slack_s), _LONGEST_SLACK_S)
+                return self._fields(message)
+            if time.monotonic() > deadline + _SHORTEST_SLACK_S:
+                break
+        self._slack_s = min(1.5 * self._slack_s, _LONGEST_SLACK_S)
+        raise LinkFault("no answer")
+
+    def _fields(self, reply: Message) -> dict[str, Any]:
+        try:
+            fields = cbor2.loads(reply.body or b"")
+        except cbor2.CBORDecodeError:
+            fields = None
+        if not isinstance(fields, dict):
+            raise LinkFault("the reply is not a CBOR map")
+        if code := fields.get("rc") or ("err" in fields):
+            raise Refused(self._link.port, code, f"{fields.get('rsn', f'SMP error {code}')!s:.200}")
+        return fields
