@@ -37,6 +37,14 @@ class Mlp:
             layer[:-1] = rng.normal(0, np.sqrt(2 / len(layer[:-1])), layer[:-1].shape)
         return weights
 
+    def with_scaled_inputs(self, weights: Floats, gains: Floats, shifts: Floats) -> Floats:
+        """Weights that answer x as `weights` answer gains·x + shifts."""
+        folded = weights.copy()
+        first = self.layers(folded)[0]
+        first[-1] += shifts.astype(float) @ first[:-1]
+        first[:-1] *= gains[:, None]
+        return folded
+
     def activations(self, weights: Floats, features: Floats) -> list[Floats]:
         """`features` (n, F), each hidden layer after its ReLU, and the scores (n, C)."""
         values = [features]

@@ -115,3 +115,11 @@ def rate_bit_per_s(radio: RadioSettings, received_dbm: Floats) -> Floats:
 def power_dbm(radio: RadioSettings, fields: Complexes) -> Floats:
     """The power that arrives through `fields`. A perfect null is kept finite."""
     return np.asarray(20 * np.log10(np.maximum(np.abs(fields), 1e-30)) + radio.transmit_power_dbm)
+
+
+def noisy_power_dbm(
+    radio: RadioSettings, fields: Complexes, reference: float, rng: np.random.Generator
+) -> Floats:
+    """What a meter shows: each field gets complex noise `reading_noise_db` from the `reference` amplitude."""
+    noise_amplitude = reference * 10 ** (radio.reading_noise_db / 20)
+    return power_dbm(radio, fields + noise_amplitude * complex_normal(rng, *fields.shape))

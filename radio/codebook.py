@@ -34,23 +34,27 @@ class Codebook:
     """(C, Q)"""
     beams: Complexes
     """(C, Q): the reflection that each pattern stands for, before quantisation."""
+    names: tuple[str, ...]
+    directions_deg: tuple[tuple[float, float], ...] | None = None
 
     @classmethod
     def steered(
         cls, panel: Panel, grid: CodebookSettings, radio: RadioSettings, transmitter_azimuth_deg: float
     ) -> Self:
+        directions_deg = tuple(grid.directions_deg())
         beams = steering_beams(
             panel,
-            grid.directions_deg(),
+            directions_deg,
             (transmitter_azimuth_deg, radio.transmitter_elevation_deg),
             grid.focus_m,
             radio.transmitter_distance_m if radio.waves == "spherical" else None,
         )
-        return cls(panel, panel.nearest_states(beams), beams.astype(np.complex64))
+        names = tuple(map(str, range(len(beams))))
+        return cls(panel, panel.nearest_states(beams), beams.astype(np.complex64), names, directions_deg)
 
     @classmethod
-    def given(cls, panel: Panel, patterns: States) -> Self:
-        return cls(panel, patterns, panel.states.astype(np.complex64)[patterns])
+    def given(cls, panel: Panel, names: Sequence[str], patterns: States) -> Self:
+        return cls(panel, patterns, panel.states.astype(np.complex64)[patterns], tuple(names))
 
     def probe_patterns(self, probes: Sequence[Probe]) -> States:
         """Each probe's beams, added up and taken to this surface's states: (P, Q)."""

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from ..support.arrays import Complexes, Floats, States
-from .channel import Channels, complex_normal, draw_channels, power_dbm, reference_amplitude
+from .channel import Channels, draw_channels, noisy_power_dbm, power_dbm, reference_amplitude
 from .panel import Panel, phasor
 from .settings import ImpairmentSettings, RadioSettings
 
@@ -25,7 +25,7 @@ class SimulatedLink:
         self.panel = panel
         self._transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
         self._leakage_db = impairments.leakage_db
-        self._reference = reference_amplitude(radio, panel)
+        self.reference_amplitude = reference_amplitude(radio, panel)
         self._stuck = rng.permutation(panel.elements)[: round(impairments.stuck_share * panel.elements)]
         self._stuck_states = rng.integers(len(panel.states), size=len(self._stuck))
         self._phase_error = phasor(np.radians(rng.normal(0, impairments.phase_error_deg, panel.elements)))
@@ -42,12 +42,13 @@ class SimulatedLink:
         if self._leakage_db is None:
             return channels
         turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
-        return dataclasses.replace(channels, direct=turns * (self._reference * 10 ** (self._leakage_db / 20)))
+        return dataclasses.replace(
+            channels, direct=turns * (self.reference_amplitude * 10 ** (self._leakage_db / 20))
+        )
 
     def read_dbm(self, fields: Complexes, rng: np.random.Generator) -> Floats:
         """What a power meter shows for `fields`, each with noise of its own."""
-        noise_amplitude = self._reference * 10 ** (self.radio.reading_noise_db / 20)
-        return power_dbm(self.radio, fields + noise_amplitude * complex_normal(rng, *fields.shape))
+        return noisy_power_dbm(self.radio, fields, self.reference_amplitude, rng)
 
 
 class SimulatedBench:

@@ -12,6 +12,7 @@ import numpy as np
 from ..support.errors import InputError
 from .panel import Panel, phasor
 
+SIDE = 16
 _REFLECTIONS = Path(__file__).with_name("opensourceris_reflection.csv")
 
 
@@ -26,4 +27,6 @@ def opensourceris_panel(frequency_hz: float) -> Panel:
         )
     measured = 10 ** (table[:, 1::2] / 20) * phasor(np.radians(table[:, 2::2]))
     states = np.array([np.interp(frequency_ghz, known_ghz, state) for state in measured.T])
-    return Panel(16, 16, pitch_across_m=0.020, pitch_down_m=0.013, frequency_hz=frequency_hz, states=states)
+    return Panel(
+        SIDE, SIDE, pitch_across_m=0.020, pitch_down_m=0.013, frequency_hz=frequency_hz, states=states
+    )

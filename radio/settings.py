@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from ..support.settings import Settings
-from .opensourceris import opensourceris_panel
+from .opensourceris import SIDE, opensourceris_panel
 from .panel import SPEED_OF_LIGHT_M_PER_S, Panel, ideal_states, phasor
 
 MAX_ELEMENTS = 16_384
@@ -28,28 +28,28 @@ DistanceRange: TypeAlias = Annotated[tuple[Distance, Distance], AfterValidator(_
 class RadioSettings(Settings):
     """The link that every simulated site shares. Receivers and scatterers are uniform over their ranges."""
 
-    frequency_hz: float = Field(28e9, ge=1e6, le=1e13)
+    frequency_hz: float = Field(default=28e9, ge=1e6, le=1e13)
     waves: Literal["plane", "spherical"] = "plane"
-    path_loss_exponent: float = Field(1.73, ge=0, le=6)
+    path_loss_exponent: float = Field(default=1.73, ge=0, le=6)
     transmitter_distance_m: Distance = 20.0
     transmitter_elevation_deg: Angle = 0.0
-    scatterers: int = Field(10, ge=0, le=1000)
-    scatterer_spread_deg: float = Field(15.0, ge=0, le=90)
+    scatterers: int = Field(default=10, ge=0, le=1000)
+    scatterer_spread_deg: float = Field(default=15.0, ge=0, le=90)
     scatterer_path_m: DistanceRange = (21.0, 30.0)
     receiver_distance_m: DistanceRange = (2.0, 5.0)
     receiver_azimuth_deg: AngleRange = (-20.0, 20.0)
     receiver_elevation_deg: AngleRange = (-3.0, 3.0)
-    reading_noise_db: float = Field(-35.0, ge=-200, le=40)
-    transmit_power_dbm: float = Field(30.0, ge=-100, le=100)
+    reading_noise_db: float = Field(default=-35.0, ge=-200, le=40)
+    transmit_power_dbm: float = Field(default=30.0, ge=-100, le=100)
     bandwidth_hz: PositiveFloat = 20e6
-    noise_dbm_per_hz: float = Field(-174.0, ge=-250, le=0)
+    noise_dbm_per_hz: float = Field(default=-174.0, ge=-250, le=0)
 
 
 class CodebookSettings(Settings):
     """Beams on an even grid, ends included. The azimuth changes fastest."""
 
-    azimuths: int = Field(4, ge=1)
-    elevations: int = Field(1, ge=1)
+    azimuths: int = Field(default=4, ge=1)
+    elevations: int = Field(default=1, ge=1)
     azimuth_deg: AngleRange = (-15.0, 15.0)
     elevation_deg: AngleRange = (0.0, 0.0)
     focus_m: Distance | None = None
@@ -78,13 +78,13 @@ class SurfaceSettings(Settings):
     """A known board by name, or a grid with a pitch and with ideal or measured states."""
 
     model: Literal["opensourceris"] | None = None
-    rows: int | None = Field(None, ge=1)
-    columns: int | None = Field(None, ge=1)
+    rows: int | None = Field(default=None, ge=1)
+    columns: int | None = Field(default=None, ge=1)
     pitch_wavelengths: PositiveFloat | None = None
     pitch_mm: tuple[PositiveFloat, PositiveFloat] | None = None
     """Across, then down."""
-    bits: int | None = Field(None, ge=1, le=8)
-    states: list[MeasuredState] | None = Field(None, min_length=2, max_length=256)
+    bits: int | None = Field(default=None, ge=1, le=8)
+    states: list[MeasuredState] | None = Field(default=None, min_length=2, max_length=256)
 
     @model_validator(mode="before")
     @classmethod
@@ -102,9 +102,13 @@ class SurfaceSettings(Settings):
             raise ValueError("give either pitch_wavelengths or pitch_mm")
         elif (self.bits is None) == (self.states is None):
             raise ValueError("give either bits or states")
-        if (self.rows or 1) * (self.columns or 1) > MAX_ELEMENTS:
+        if self.elements > MAX_ELEMENTS:
             raise ValueError(f"rows × columns is over the limit of {MAX_ELEMENTS:,} elements")
         return self
+
+    @property
+    def elements(self) -> int:
+        return (self.rows or SIDE) * (self.columns or SIDE)
 
     def panel(self, frequency_hz: float) -> Panel:
         """The surface at one frequency. With a model, rows and columns describe a tiling of such boards."""
@@ -127,7 +131,7 @@ class SurfaceSettings(Settings):
 class ImpairmentSettings(Settings):
     """How a simulated site differs from its drawing. The controller is told none of it."""
 
-    transmitter_error_deg: float = Field(0.0, ge=-90, le=90)
-    stuck_share: float = Field(0.0, ge=0, le=1)
-    phase_error_deg: float = Field(0.0, ge=0, le=180)
-    leakage_db: float | None = Field(None, ge=-200, le=40)
+    transmitter_error_deg: float = Field(default=0.0, ge=-90, le=90)
+    stuck_share: float = Field(default=0.0, ge=0, le=1)
+    phase_error_deg: float = Field(default=0.0, ge=0, le=180)
+    leakage_db: float | None = Field(default=None, ge=-200, le=40)

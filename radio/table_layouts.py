@@ -16,6 +16,8 @@ Role: TypeAlias = Literal["position", "pattern", "power_dbm", "frequency", "igno
 Reading: TypeAlias = tuple[int, tuple[str, ...], str, str]
 """A line number, then the position, pattern and power as they are written. An empty power was never read."""
 
+_DRIFT = "drift_db"
+"""`hil collect` writes this column for people to read."""
 _ROWS_SEARCHED = 50
 _WORDS: dict[Role, str] = {
     "power_dbm": "power pwr dbm rssi rsrp s21",
@@ -64,7 +66,9 @@ def _roles_from_header(path: Path, top: list[Row], notes: list[str]) -> tuple[li
         if {"w", "mw", "uw", "watt", "watts", "linear"} & set(_words(headings[roles.index("power_dbm")])):
             raise InputError(f"{path}, line {line}: power must be in dBm, not in linear units")
         if ignored := [
-            h.strip() for h, r in zip(headings, roles, strict=True) if r == "ignore" and h.strip()
+            h.strip()
+            for h, r in zip(headings, roles, strict=True)
+            if r == "ignore" and h.strip() not in ("", _DRIFT)
         ]:
             notes.append(f"ignored the columns {', '.join(ignored)}")
         return roles, index + 1

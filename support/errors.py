@@ -16,6 +16,12 @@ class InputError(RisfleetError):
     exit_status = 2
 
 
+class Interrupted(RisfleetError):
+    """The user pressed Ctrl-C."""
+
+    exit_status = 130
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest known one, or else all of them."""
     choices = list(known)

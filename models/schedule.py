@@ -1,0 +1,33 @@
+"""What happens between rounds of local steps, whether a fleet trains or one site does."""
+
+import math
+from typing import Literal
+
+from pydantic import Field
+
+from ..support.arrays import Floats
+from ..support.settings import Settings
+
+
+class Schedule(Settings):
+    rounds: int = Field(ge=0, le=1_000_000)
+    step: float = Field(gt=0, le=100)
+    """α, the size of a local step."""
+    decay: Literal["none", "cosine"]
+    momentum: float = Field(ge=0, lt=1)
+    """Nesterov momentum on each round's change of the model."""
+    jitter: float = Field(ge=0, le=100)
+    """The standard deviation of noise added to the features of each training example."""
+
+    def step_at(self, round_number: int) -> float:
+        """The step of a round, counted from 1."""
+        if self.decay == "none":
+            return self.step
+        return self.step * (1 + math.cos(math.pi * (round_number - 1) / self.rounds)) / 2
+
+    def advance(self, weights: Floats, velocity: Floats, trained: Floats) -> tuple[Floats, Floats]:
+        """The next weights and velocity, after a round has turned `weights` into `trained`."""
+        if not self.momentum:
+            return trained, velocity
+        velocity = self.momentum * velocity + (trained - weights)
+        return trained + self.momentum * velocity, velocity

@@ -1,0 +1,70 @@
+"""What every trainer works on, and the interface that trainers share."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .mlp import Mlp
+
+TrainerName: TypeAlias = Literal["numpy", "torch"]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """One batch of B examples for each of τ steps."""
+
+    inputs: Floats
+    """(τ, B, F + 1): the features, then a 1 that multiplies the bias."""
+    targets: Floats
+    """(τ, B, C): each row sums to 1."""
+
+    def __getitem__(self, steps: slice) -> "Batches":
+        return Batches(self.inputs[steps], self.targets[steps])
+
+
+class Examples:
+    """A site's training set."""
+
+    def __init__(self, features: Floats, targets: Floats) -> None:
+        self._inputs = np.ones((len(features), features.shape[1] + 1), np.float32)
+        self._inputs[:, :-1] = features
+        self._targets = np.asarray(targets, np.float32)
+
+    @property
+    def features(self) -> Floats:
+        return self._inputs[:, :-1]
+
+    def draw(self, rng: np.random.Generator, steps: int, size: int | None, jitter: float = 0.0) -> Batches:
+        """Batches drawn with replacement, or the whole set if `size` is None. `jitter` is added noise."""
+        count = len(self._inputs)
+        rows = rng.integers(count, size=(steps, size)) if size else np.tile(np.arange(count), (steps, 1))
+        inputs = self._inputs.take(rows, axis=0)
+        if jitter:
+            features = inputs[..., :-1]
+            features += np.float32(jitter) * rng.standard_normal(features.shape, np.float32)
+        return Batches(inputs, self._targets.take(rows, axis=0))
+
+
+class Trainer(Protocol):
+    """Plain stochastic gradient descent on the cross-entropy."""
+
+    def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
+        """New weights, after one step on each batch."""
+
+    def loss(self, weights: Floats, batches: Batches) -> float:
+        """The mean cross-entropy over `batches`."""
+
+
+def make_trainer(name: TrainerName, network: Mlp) -> Trainer:
+    if name == "numpy":
+        from .numpy_trainer import NumpyTrainer
+
+        return NumpyTrainer(network)
+    try:
+        from .torch_trainer import TorchTrainer
+    except ImportError as error:
+        raise InputError('training.trainer = "torch" needs PyTorch; install the extra [torch]') from error
+    return TorchTrainer(network)
