@@ -1,0 +1,63 @@
+"""Who may connect: anyone on this machine, the holders of passwords, or the holders of CURVE keys."""
+
+import contextlib
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import zmq
+from zmq.utils import z85
+
+_log = logging.getLogger("risfleet.server")
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The server's side. With no `sites` it is open, and a controller is whoever it says it is."""
+
+    sites: Mapping[bytes, str] | None = field(default=None, repr=False)
+    """The site that each password, or with `secret_key` each public key, stands for."""
+    secret_key: bytes | None = field(default=None, repr=False)
+
+    def guard(self, socket: "zmq.Socket[bytes]") -> None:
+        if self.secret_key:
+            socket.curve_secretkey, socket.curve_server = self.secret_key, True
+        elif self.sites is not None:
+            socket.plain_server = True
+
+    def user(self, frame: zmq.Frame) -> str | None:
+        """The site whose connection `frame` came by."""
+        return None if self.sites is None else str(frame.get("User-Id"))
+
+    def answer_forever(self, socket: "zmq.Socket[bytes]") -> None:
+        """Answer ZeroMQ's authentication requests (RFC 27) until the context ends."""
+        with socket, contextlib.suppress(zmq.ContextTerminated):
+            while True:
+                version, request_id, _, address, _, mechanism, *credentials = socket.recv_multipart()
+                secret = z85.encode(credentials[0]) if mechanism == b"CURVE" else b"".join(credentials[1:])
+                site = (self.sites or {}).get(secret)
+                if site is None:
+                    _log.info(
+                        "refused a connection from %s with an unknown key", address.decode(errors="replace")
+                    )
+                status = b"400" if site is None else b"200"
+                socket.send_multipart([version, request_id, status, b"", (site or "").encode(), b""])
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A controller's side: a password, or its secret key and the server's public key, or neither."""
+
+    password: bytes | None = field(default=None, repr=False)
+    secret_key: bytes | None = field(default=None, repr=False)
+    server_key: bytes | None = None
+
+    def show(self, socket: "zmq.Socket[bytes]") -> None:
+        if self.secret_key and self.server_key:
+            socket.curve_secretkey, socket.curve_publickey = (
+                self.secret_key,
+                zmq.curve_public(self.secret_key),
+            )
+            socket.curve_serverkey = self.server_key
+        elif self.password:
+            socket.plain_username, socket.plain_password = b"controller", self.password

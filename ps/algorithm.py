@@ -1,0 +1,74 @@
+"""What the federated algorithms share. Each is one small class: whom to draw, what to ask, how to combine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from ..support.arrays import Floats, Indices
+from .messages import Request, Train
+from .settings import TrainingSettings
+
+_Result = TypeVar("_Result")
+
+Exchanges: TypeAlias = Generator[Mapping[int, Request], Mapping[int, Any], _Result]
+"""Work that talks to sites. It yields a request for each site's index, and is sent the checked replies.
+
+Replies come in site order. Some may be missing, but a quorum is always there.
+"""
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    weights: Floats
+    step: float
+    jitter: float
+    sites: Sequence[int]
+    """Who trains. A site that stands here twice counts twice."""
+    present: Indices
+    """Everyone who could be asked."""
+    rng: np.random.Generator
+
+    def train(self, **options: Any) -> Train:
+        """The request for this round's local steps."""
+        usual: dict[str, Any] = {
+            "round": self.number,
+            "weights": self.weights,
+            "step": self.step,
+            "jitter": self.jitter,
+        }
+        return Train(**usual | options)
+
+
+class Algorithm(ABC):
+    """Everything that outlives a round is in `state`, one number for each site, which checkpoints save."""
+
+    def __init__(self, settings: TrainingSettings, site_count: int) -> None:
+        self.settings = settings
+        self.state: Floats = np.full(site_count, 1 / site_count)
+
+    @property
+    def duals(self) -> Floats:
+        """λ, on the simplex."""
+        return self.state
+
+    def draw(self, present: Indices, count: int, rng: np.random.Generator) -> list[int]:
+        """`count` distinct sites, drawn by λ: the winners of a race with exponential times of rate λ."""
+        times = rng.standard_exponential(len(present)) / np.maximum(self.duals[present], 1e-300)
+        return sorted(present[times.argsort()[:count]].tolist())
+
+    @abstractmethod
+    def run(self, round: Round) -> Exchanges[Floats]:
+        """Return the trained weights. Change `state` only after the last exchange: a round may be retried."""
+
+
+def average(vectors: Sequence[Floats]) -> Floats:
+    """Summed in the order given, so that the result never depends on who answered first."""
+    total = vectors[0].copy()
+    for vector in vectors[1:]:
+        total += vector
+    total /= len(vectors)
+    return total

@@ -1,0 +1,204 @@
+"""Every message between the server and a controller. docs/protocol.md specifies them."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer, PlainValidator
+
+from ..models.card import ActivationRanges, SitePatterns
+from ..models.features import Features
+from ..models.schedule import Schedule
+from ..support.arrays import Floats
+from ..support.probe import Probe
+from .settings import LocalSettings
+
+_WIRE_FLOAT = np.dtype("<f4")
+
+
+def _vector(value: Any) -> Floats:
+    if isinstance(value, np.ndarray):
+        return np.ascontiguousarray(value, _WIRE_FLOAT)
+    if not isinstance(value, bytes) or len(value) % _WIRE_FLOAT.itemsize:
+        raise ValueError("should be float32 values as binary data")
+    return np.frombuffer(value, _WIRE_FLOAT)
+
+
+Vector: TypeAlias = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda vector: vector.data)]
+Name: TypeAlias = Annotated[str, Field(max_length=256)]
+Text: TypeAlias = Annotated[str, Field(max_length=4096)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+# From the server
+
+
+class Describe(Part):
+    """Asks a new connection who it is."""
+
+    kind: Literal["describe"] = "describe"
+
+
+class Survey(Part):
+    """Asks what each candidate would cost as one more probe beside `chosen`."""
+
+    kind: Literal["survey"] = "survey"
+    chosen: tuple[Probe, ...]
+    candidates: tuple[Probe, ...]
+    checks: NonNegativeInt
+
+
+class Moments(Part):
+    """Each feature's mean and standard deviation over training samples."""
+
+    means: Vector
+    deviations: Vector
+
+
+class Prepare(Part):
+    """Says what is to be learnt. It holds for every later request."""
+
+    kind: Literal["prepare"] = "prepare"
+    seed: NonNegativeInt
+    features: Features
+    sizes: tuple[Annotated[int, Field(ge=1)], ...] = Field(min_length=2)
+    local: LocalSettings
+    moments: Moments | None = None
+    """Weights on the wire take (feature − mean) / deviation. Exported files take the feature itself."""
+
+
+class Train(Part):
+    """Asks for τ local steps from `weights`."""
+
+    kind: Literal["train"] = "train"
+    round: NonNegativeInt
+    weights: Vector
+    step: float
+    jitter: float = 0.0
+    report_loss: bool = False
+    """Report the first batch's loss, from before the steps."""
+    dual: float | None = None
+    dual_step: float = 0.0
+    """With `dual`: return dual·exp(dual_step·loss), for a new batch's loss after the steps."""
+    snapshot_step: NonNegativeInt | None = None
+    """Also return the weights after this many steps."""
+
+
+class Measure(Part):
+    """Asks for one batch's loss at `weights`."""
+
+    kind: Literal["measure"] = "measure"
+    round: NonNegativeInt
+    weights: Vector
+
+
+class Tune(Part):
+    """Asks for the site's own model: the final `weights`, trained on for `schedule.rounds`."""
+
+    kind: Literal["tune"] = "tune"
+    weights: Vector
+    schedule: Schedule
+
+
+class Evaluate(Part):
+    """Asks for the test figures of an ONNX file."""
+
+    kind: Literal["evaluate"] = "evaluate"
+    model: bytes
+    baselines: Schedule | None = None
+    """Also test the baselines, and train `alone` on this schedule."""
+
+
+class Ping(Part):
+    """Shows that the server is there. It has no answer."""
+
+    kind: Literal["ping"] = "ping"
+
+
+class Stop(Part):
+    """Ends the controller's part in the run. It has no answer."""
+
+    kind: Literal["stop"] = "stop"
+    error: Text | None = None
+
+
+# From a controller
+
+
+class Description(Part):
+    kind: Literal["description"] = "description"
+    site: Name
+    observation: Literal["channel", "probes", "features"]
+    feature_count: NonNegativeInt | None = None
+    """Absent for probes, whose number the server decides."""
+    pattern_names: tuple[Name, ...] = Field(min_length=2)
+    directions_deg: tuple[tuple[float, float], ...] | None = None
+    recorded_probes: tuple[Probe, ...] | None = None
+    """The probes in the site's table beside single patterns. Absent if it can make any probe."""
+    moments: Moments | None = None
+    """Given with ready-made features, which may have any scale."""
+    train_samples: NonNegativeInt
+    test_samples: NonNegativeInt
+    notes: tuple[Text, ...] = Field(default=(), max_length=32)
+
+
+class Costs(Part):
+    kind: Literal["costs"] = "costs"
+    sums: Vector
+    """For each candidate, the dB that would be lost, summed over `samples`."""
+    samples: int = Field(ge=1)
+
+
+class Ready(Part):
+    kind: Literal["ready"] = "ready"
+
+
+class Update(Part):
+    kind: Literal["update"] = "update"
+    weights: Vector
+    loss: float | None = None
+    dual: float | None = None
+    snapshot: Vector | None = None
+
+
+class Loss(Part):
+    kind: Literal["loss"] = "loss"
+    loss: float
+
+
+class Tuned(Part):
+    kind: Literal["tuned"] = "tuned"
+    global_ranges: ActivationRanges
+    weights: Vector | None = None
+    ranges: ActivationRanges | None = None
+    """With `weights`; both are absent if the site keeps the global model."""
+    patterns: SitePatterns | None = None
+
+
+class Score(Part):
+    """How a way of choosing did on a site's test samples. Ready-made labels give an accuracy only."""
+
+    accuracy: float = Field(ge=0, le=1)
+    loss_db: float | None = Field(default=None, ge=0)
+    rate_bit_per_s: float | None = Field(default=None, ge=0)
+    readings: NonNegativeInt = 0
+
+
+class Evaluation(Part):
+    kind: Literal["evaluation"] = "evaluation"
+    score: Score
+    baselines: dict[Name, Score] = Field(default={}, max_length=32)
+
+
+class Failure(Part):
+    """In place of any answer: the controller cannot do what was asked."""
+
+    kind: Literal["failure"] = "failure"
+    error: Text
+    bad_input: bool = False
+
+
+Request: TypeAlias = Describe | Survey | Prepare | Train | Measure | Tune | Evaluate | Ping | Stop
+Reply: TypeAlias = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Failure

@@ -1,0 +1,71 @@
+"""The parts of a scenario that the parameter server follows. Recipes supply the values with no default."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ..models.features import ProbeFeatures
+from ..models.schedule import Schedule
+from ..models.training import TrainerName
+from ..support.probe import MAX_BEAMS, Probe
+from ..support.settings import FilePath, Settings
+
+MAX_PROBES = 256
+
+
+class ObservationSettings(Settings):
+    """What a controller sees before it picks a pattern."""
+
+    kind: Literal["channel", "probes", "features"]
+    align_phase: bool = True
+    probes: int = Field(default=6, ge=2, le=MAX_PROBES)
+    checks: int = Field(default=2, ge=0, le=MAX_PROBES)
+    beams_per_probe: int = Field(default=6, ge=1, le=MAX_BEAMS)
+    search_passes: int = Field(default=6, ge=1, le=1000)
+    floor_db: float = Field(default=40.0, gt=0, le=100)
+
+    def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
+        return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=0.5)
+
+
+class LocalSettings(Settings):
+    """How a site takes its local steps."""
+
+    trainer: TrainerName = "numpy"
+    local_steps: int = Field(default=10, ge=1, le=10_000)
+    """τ"""
+    batch_size: Annotated[int, Field(ge=1, le=100_000)] | Literal["all"] = 50
+    """B"""
+    target_power: float = Field(ge=0, le=1000)
+    """Targets are (power / best)^target_power, normalised. With 0 the best pattern is the only target."""
+
+
+class TrainingSettings(Schedule, LocalSettings):
+    recipe: Literal["tuned", "published"]
+    algorithm: Literal["fgdra-smooth", "fgdra", "drfa", "fedavg"]
+    hidden: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(max_length=16)
+    sites_per_round: int = Field(ge=1)
+    """m"""
+    dual_step: float = Field(default=5e-3, ge=0, le=10)
+    """γ, for FGDRA and DRFA."""
+    dual_power: float = Field(default=1.0, ge=0, le=8)
+    """p, for fgdra-smooth."""
+    start_from: FilePath | None = None
+    evaluations: int = Field(default=10, ge=0, le=10_000)
+    """How many times the global model is tested while it trains."""
+
+
+class FaultSettings(Settings):
+    """How long the server waits, and for how many."""
+
+    quorum: float = Field(default=0.5, gt=0, le=1)
+    """The share of a round's sites that must answer."""
+    join_wait_s: float = Field(default=60.0, gt=0, le=1e6)
+    """How long to wait for every site before starting with a quorum."""
+    round_deadline_s: float = Field(default=60.0, gt=0, le=1e6)
+    task_deadline_s: float = Field(default=1800.0, gt=0, le=1e6)
+    """For work outside the rounds: making samples, fine-tuning, testing."""
+    silence_s: float = Field(default=10.0, ge=0.2, le=3600)
+    """A connection that carries no heartbeat for this long is dropped."""
+    give_up_s: float = Field(default=600.0, gt=0, le=1e7)
+    """How long the server goes on without a quorum, and a controller without a server."""

@@ -1,0 +1,276 @@
+"""A run from the server's side: prepare, rounds, finish. It only says what to ask, and does no I/O."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..models.card import ActivationRanges, ModelCard
+from ..models.features import Features, ProbeFeatures
+from ..models.mlp import Mlp
+from ..models.schedule import Schedule
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from .agreement import difference
+from .algorithm import Algorithm, Exchanges, Round
+from .checkpoint import Checkpoint
+from .coordinator import QuorumMissedError
+from .drfa import Drfa
+from .fedavg import FedAvg
+from .fgdra import Fgdra
+from .fgdra_smooth import FgdraSmooth
+from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
+from .probe_search import choose_features
+from .roster import Roster
+from .settings import ObservationSettings, TrainingSettings
+
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "fgdra-smooth": FgdraSmooth,
+    "fgdra": Fgdra,
+    "drfa": Drfa,
+    "fedavg": FedAvg,
+}
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the server takes from a scenario."""
+
+    seed: int
+    observation: ObservationSettings
+    training: TrainingSettings
+    fine_tuning: Schedule
+    alone: Schedule
+    earlier: tuple[Mlp, Floats, ModelCard] | None = None
+    """The model to start from."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A round, as a selector sees it. Sites are indices into the scenario's list."""
+
+    round: int
+    drawn: Sequence[int]
+    present: Sequence[int]
+    duals: Floats
+    last_turns: Sequence[int]
+    upload_bytes: int
+
+
+Selector = Callable[[Draw], tuple[Sequence[int], Mapping[str, Any]]]
+"""Overrules the draw: the sites that train, perhaps none, and JSON values to add to the round's record."""
+
+
+@dataclass(frozen=True)
+class RoundReport:
+    state: Checkpoint
+    sites: Sequence[int]
+    duals: Floats
+    scores: Mapping[int, Score]
+    """The global model's test figures, in the rounds that have them."""
+    selection: Mapping[str, Any]
+
+
+class Observer:
+    """Is told how a run goes. This one does nothing with it."""
+
+    def sites_joined(self, descriptions: Sequence[Description]) -> None:
+        pass
+
+    def phase_began(self, phase: str) -> None:
+        pass
+
+    def round_ended(self, report: RoundReport) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class SiteOutcome:
+    description: Description
+    model: bytes
+    evaluation: Evaluation
+    global_score: Score
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Checkpoint
+    duals: Floats
+    model: bytes
+    sites: dict[int, SiteOutcome] = field(default_factory=dict)
+    """Those that were there at the end."""
+
+
+class Training:
+    def __init__(
+        self,
+        plan: Plan,
+        roster: Roster,
+        observer: Observer,
+        selector: Selector | None = None,
+        resumed: Checkpoint | None = None,
+    ) -> None:
+        self._plan = plan
+        self._roster = roster
+        self._observer = observer
+        self._selector = selector
+        self._resumed = resumed
+        self._algorithm = ALGORITHMS[plan.training.algorithm](plan.training, len(roster.names))
+        if resumed:
+            roster.fleet = resumed.fleet
+            self._algorithm.state = np.array(resumed.algorithm_state)
+
+    def run(self) -> Exchanges[Outcome]:
+        roster, settings = self._roster, self._plan.training
+        self._observer.sites_joined([roster.by_site[site].description for site in sorted(roster.by_site)])
+        state = self._resumed or (yield from _until_quorum(self._start))
+        self._observer.phase_began("preparing samples")
+        yield from _until_quorum(lambda: self._ask_everyone(state.prepare))
+
+        self._observer.phase_began("training")
+        while state.round < settings.rounds:
+            sites, selection = yield from _until_quorum(lambda: self._round(state))
+            scores: Mapping[int, Score] = {}
+            # The last round's figures come with the final tests.
+            done, before = (
+                n * settings.evaluations // settings.rounds for n in (state.round, state.round - 1)
+            )
+            if done > before and state.round < settings.rounds:
+                scores = yield from _until_quorum(lambda: self._test(_export(state, state.weights)))
+            self._observer.round_ended(RoundReport(state, sites, self._algorithm.duals, scores, selection))
+
+        self._observer.phase_began("finishing")
+        return (yield from _until_quorum(lambda: self._finish(state)))
+
+    def _ask_everyone(self, request: Prepare | Tune | Evaluate) -> Exchanges[Mapping[int, Any]]:
+        return (yield dict.fromkeys(self._roster.present().tolist(), request))
+
+    def _test(self, model: bytes) -> Exchanges[dict[int, Score]]:
+        evaluations = yield from self._ask_everyone(Evaluate(model=model))
+        return {site: evaluation.score for site, evaluation in evaluations.items()}
+
+    def _start(self) -> Exchanges[Checkpoint]:
+        plan, fleet, site_count = self._plan, self._roster.fleet, len(self._roster.names)
+        assert fleet, "the coordinator settles it before the first exchange"
+        features = plan.earlier[2].features if plan.earlier else (yield from self._choose_features())
+        inputs = len(features.probes) if isinstance(features, ProbeFeatures) else fleet.feature_count or 0
+        network = Mlp((inputs, *plan.training.hidden, len(fleet.pattern_names)))
+        if plan.earlier:
+            weights = _inherited_weights(plan, network, fleet)
+        else:
+            weights = network.initial_weights(random_stream(plan.seed, "weights"))
+        prepare = Prepare(
+            seed=plan.seed, features=features, sizes=network.sizes, local=plan.training, moments=fleet.moments
+        )
+        algorithm_state = self._algorithm.state.tolist()
+        return Checkpoint(fleet, prepare, weights, np.zeros_like(weights), algorithm_state, [0] * site_count)
+
+    def _choose_features(self) -> Exchanges[Features]:
+        self._observer.phase_began("choosing features")
+        descriptions = {
+            site: self._roster.by_site[site].description for site in self._roster.present().tolist()
+        }
+        return (yield from choose_features(self._plan.observation, descriptions, self._plan.seed))
+
+    def _round(self, state: Checkpoint) -> Exchanges[tuple[Sequence[int], Mapping[str, Any]]]:
+        roster, settings, algorithm = self._roster, self._plan.training, self._algorithm
+        began = roster.now_s, roster.exchanges, roster.bytes_up, roster.bytes_down
+        number, present = state.round + 1, roster.present()
+        if not len(present):
+            yield {}  # Nobody answers this, so the coordinator waits for a quorum and has the round retried.
+        rng = random_stream(self._plan.seed, number, "server")
+        sites: Sequence[int] = algorithm.draw(present, min(settings.sites_per_round, len(present)), rng)
+        selection: Mapping[str, Any] = {}
+        if self._selector:
+            draw = Draw(
+                number, sites, present.tolist(), algorithm.duals, state.last_turns, state.weights.nbytes
+            )
+            sites, selection = self._selector(draw)
+        if sites:
+            step = settings.step_at(number)
+            trained = yield from algorithm.run(
+                Round(number, state.weights, step, settings.jitter, sites, present, rng)
+            )
+            state.weights, state.velocity = settings.advance(state.weights, state.velocity, trained)
+
+        state.round, state.algorithm_state = number, algorithm.state.tolist()
+        for site in sites:
+            state.last_turns[site] = number
+        state.train_seconds += roster.now_s - began[0]
+        state.exchanges += roster.exchanges - began[1]
+        state.bytes_up += roster.bytes_up - began[2]
+        state.bytes_down += roster.bytes_down - began[3]
+        return sites, selection
+
+    def _finish(self, state: Checkpoint) -> Exchanges[Outcome]:
+        plan = self._plan
+        descriptions = {site: link.description for site, link in self._roster.by_site.items()}
+        tuned = yield from self._ask_everyone(Tune(weights=state.weights, schedule=plan.fine_tuning))
+        ranges = ActivationRanges.spanning([reply.global_ranges for reply in tuned.values()])
+        model = _export(state, state.weights, ranges=ranges)
+        global_scores = yield from self._test(model)
+
+        models = {
+            site: _export(
+                state,
+                state.weights if reply.weights is None else reply.weights,
+                ranges=reply.ranges or reply.global_ranges,
+                site=self._roster.names[site],
+                patterns=reply.patterns,
+            )
+            for site, reply in tuned.items()
+            if site in global_scores
+        }
+        evaluations = yield {site: Evaluate(model=own, baselines=plan.alone) for site, own in models.items()}
+        sites = {
+            site: SiteOutcome(descriptions[site], models[site], evaluation, global_scores[site])
+            for site, evaluation in evaluations.items()
+        }
+        return Outcome(state, self._algorithm.duals, model, sites)
+
+
+def _until_quorum(attempt: Callable[[], Exchanges[_Result]]) -> Exchanges[_Result]:
+    while True:
+        try:
+            return (yield from attempt())
+        except QuorumMissedError:
+            pass
+
+
+def _export(state: Checkpoint, weights: Floats, **details: Any) -> bytes:
+    from ..models.export import export_onnx
+
+    fleet, prepare = state.fleet, state.prepare
+    network = Mlp(prepare.sizes)
+    if moments := prepare.moments:
+        weights = network.with_scaled_inputs(
+            weights, 1 / moments.deviations, -moments.means / moments.deviations
+        )
+    card = ModelCard(
+        features=prepare.features,
+        pattern_names=fleet.pattern_names,
+        directions_deg=fleet.directions_deg,
+        **details,
+    )
+    return export_onnx(network, weights, card)
+
+
+def _inherited_weights(plan: Plan, network: Mlp, fleet: Description) -> Floats:
+    assert plan.earlier
+    earlier, weights, card = plan.earlier
+    described = {
+        "observation": card.features.kind,
+        "feature_count": None if isinstance(card.features, ProbeFeatures) else earlier.sizes[0],
+        "pattern_names": card.pattern_names,
+        "directions_deg": card.directions_deg,
+    }
+    found = difference(fleet, fleet.model_copy(update=described), None)
+    if found or earlier != network:
+        found = found or f"its layers are {list(earlier.sizes)} where the fleet's are {list(network.sizes)}"
+        raise InputError(f"cannot start from {plan.training.start_from}: {found}")
+    moments = fleet.moments
+    return network.with_scaled_inputs(weights, moments.deviations, moments.means) if moments else weights
