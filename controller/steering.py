@@ -12,6 +12,12 @@ from ..support.arrays import Floats, Indices, States
 from ..support.errors import InputError
 
 
+def reading_count(features: ProbeFeatures, pattern_count: int) -> int:
+    """The readings of one decision: the probes, and the checks for which patterns are left."""
+    read_as_probes = {probe.pattern for probe in features.probes} - {None}
+    return len(features.probes) + min(features.checks, pattern_count - len(read_as_probes))
+
+
 def choose(
     features: ProbeFeatures, probes_dbm: Floats, scores: Floats, read_dbm: Callable[[Indices], Floats]
 ) -> tuple[Indices, Floats]:
@@ -24,7 +30,7 @@ def choose(
         (column, probe.pattern) for column, probe in enumerate(features.probes) if probe.pattern is not None
     ]
     columns, patterns = np.array(known, np.intp).reshape(-1, 2).T
-    checks = min(features.checks, scores.shape[1] - len(set(patterns)))
+    checks = reading_count(features, scores.shape[1]) - len(features.probes)
     if not features.checks:
         return scores.argmax(axis=1), np.full(len(scores), np.nan)
 
@@ -37,6 +43,13 @@ def choose(
         read, readings_dbm = np.hstack([read, guesses]), np.hstack([readings_dbm, read_dbm(guesses)])
     strongest = np.arange(len(scores)), readings_dbm.argmax(axis=1)
     return read[strongest], readings_dbm[strongest]
+
+
+def choose_recorded(
+    features: ProbeFeatures, probes_dbm: Floats, scores: Floats, sweeps_dbm: Floats
+) -> Indices:
+    """`choose`, with the checks looked up in recorded sweeps (n, C)."""
+    return choose(features, probes_dbm, scores, lambda guesses: np.take_along_axis(sweeps_dbm, guesses, 1))[0]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+"""What a lab could do without a fleet, tested on the same samples and noise as the classifier."""
+
+import numpy as np
+
+from ..models.features import ProbeFeatures
+from ..ps.messages import Score
+from ..radio.settings import RadioSettings
+from ..support.arrays import Floats, Indices
+from .neighbours import neighbour_scores
+from .samples import Samples, drops_db
+from .steering import choose_recorded, reading_count
+
+_NEIGHBOUR_COUNTS = (1, 2, 4, 8, 16, 32)
+_SWEEPS_FOR_TUNING = 4000
+_SWAP_PASSES = 4
+
+
+def score_baselines(
+    features: ProbeFeatures, train: Samples, test: Samples, alone_scores: Floats, radio: RadioSettings
+) -> dict[str, Score]:
+    """`alone_scores` are the test scores of the network that the site trained by itself."""
+    assert train.readings_dbm is not None
+    assert train.probes_dbm is not None
+    assert test.readings_dbm is not None
+    assert test.probes_dbm is not None
+    patterns = test.readings_dbm.shape[1]
+    readings = reading_count(features, patterns)
+    drop_db = drops_db(train.readings_dbm)
+    few = slice(None, None, -(-len(drop_db) // _SWEEPS_FOR_TUNING))
+
+    def loss_among_themselves_db(count: int, probes_dbm: Floats, readings_dbm: Floats) -> float:
+        scores = neighbour_scores(train.features[few], drop_db[few], None, count)
+        choices = choose_recorded(features, probes_dbm, scores, readings_dbm)
+        return float(np.take_along_axis(drop_db[few], choices[:, None], axis=1).mean())
+
+    seen = train.probes_dbm[few], train.readings_dbm[few]
+    neighbours = min(_NEIGHBOUR_COUNTS, key=lambda count: loss_among_themselves_db(count, *seen))
+    nearest_scores = neighbour_scores(train.features, drop_db, test.features, neighbours)
+    subset = best_subset(drop_db[few], min(readings, patterns))
+    choices = {
+        "exhaustive": (test.readings_dbm.argmax(axis=1), patterns),
+        "best_probe": (subset[test.readings_dbm[:, subset].argmax(axis=1)], len(subset)),
+        "nearest": (choose_recorded(features, test.probes_dbm, nearest_scores, test.readings_dbm), readings),
+        "alone": (choose_recorded(features, test.probes_dbm, alone_scores, test.readings_dbm), readings),
+    }
+    return {name: test.score(chosen, count, radio) for name, (chosen, count) in choices.items()}
+
+
+def best_subset(drop_db: Floats, size: int) -> Indices:
+    """The `size` patterns whose strongest loses least over the sweeps (n, C): greedily, then by swaps."""
+    subset: list[int] = []
+    for _ in range(size * (1 + _SWAP_PASSES)):
+        subset = subset[1:] if len(subset) == size else subset
+        without_db = drop_db[:, subset].min(axis=1, keepdims=True, initial=np.inf)
+        losses_db = np.minimum(drop_db, without_db).sum(axis=0)
+        losses_db[subset] = np.inf
+        subset.append(int(losses_db.argmin()))
+    return np.array(subset)

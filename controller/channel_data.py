@@ -1,0 +1,126 @@
+"""Samples made from channels, whether they are simulated or come from the user's file."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ..models.card import SitePatterns
+from ..models.features import ChannelFeatures, Features, ProbeFeatures
+from ..ps.messages import Costs, Description, Survey
+from ..radio.channel import Channels, draw_receivers, line_of_sight, noisy_power_dbm, power_dbm
+from ..radio.channel_files import read_channels
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from .confusion import RECEIVERS, Confusion
+from .samples import Part, Samples, split_samples
+from .settings import Site
+
+_VALUES_IN_A_PIECE = 100_000
+"""Channels are made and used up piece by piece, so that they stay in the cache and never fill the memory."""
+
+
+class SimulatedData:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.link = site.link()
+        self._reference = self.link.reference_amplitude
+        self._counts = {"train": site.settings.train_samples, "test": site.settings.test_samples}
+        self._piece = max(_VALUES_IN_A_PIECE // site.panel.elements, 64)
+        self._notes: tuple[str, ...] = ()
+
+    @property
+    def description(self) -> Description:
+        site = self._site
+        return Description(
+            site=site.name,
+            observation=site.observation.kind,
+            feature_count=4 * site.panel.elements if site.observation.kind == "channel" else None,
+            pattern_names=site.codebook.names,
+            directions_deg=site.codebook.directions_deg,
+            train_samples=self._counts["train"],
+            test_samples=self._counts["test"],
+            notes=self._notes,
+        )
+
+    def channels(self, part: Part) -> Iterator[Channels]:
+        """The channels of `part`, in pieces. They depend on the seed and the site, never on the probes."""
+        site, count = self._site, self._counts[part]
+        rng = random_stream(site.seed, site.name, part, "channels")
+        for start in range(0, count, self._piece):
+            yield self.link.draw(draw_receivers(site.radio, min(self._piece, count - start), rng), rng)
+
+    def _survey_channels(self) -> Channels:
+        """Line of sight by the site's drawing alone, so that a search costs no readings."""
+        site = self._site
+        receivers = draw_receivers(site.radio, RECEIVERS, random_stream(site.seed, site.name, "survey"))
+        return line_of_sight(site.radio, site.panel, site.settings.transmitter_azimuth_deg, receivers)
+
+    @cached_property
+    def _confusion(self) -> Confusion:
+        noise_amplitude = self._reference * 10 ** (self._site.radio.reading_noise_db / 20)
+        return Confusion(self._site.codebook, self._survey_channels(), noise_amplitude)
+
+    def survey(self, request: Survey) -> Costs:
+        return self._confusion.costs(request)
+
+    def samples(self, features: Features, part: Part) -> Samples:
+        site, radio, codebook = self._site, self._site.radio, self._site.codebook
+        reflection = self.link.reflection(codebook.patterns).astype(np.complex64)
+        if isinstance(features, ChannelFeatures):
+            centre = site.panel.rows // 2 * site.panel.columns + site.panel.columns // 2
+            pieces = [
+                Samples(
+                    features.make(channels.h, channels.g, centre),
+                    power_dbm(radio, channels.fields(reflection)),
+                )
+                for channels in self.channels(part)
+            ]
+            whole = Samples.joined(pieces)
+            return Samples(whole.features, whole.true_dbm, readings_dbm=whole.true_dbm)
+        if not isinstance(features, ProbeFeatures):
+            raise InputError("its data are channels, which cannot serve as ready-made features")
+
+        probe_reflection = self.link.reflection(codebook.probe_patterns(features.probes))
+        sweep_rng, probe_rng = (
+            random_stream(site.seed, site.name, part, use) for use in ("sweeps", "probes")
+        )
+        pieces = []
+        for channels in self.channels(part):
+            fields = channels.fields(reflection)
+            readings_dbm = noisy_power_dbm(radio, fields, self._reference, sweep_rng)
+            probes_dbm = noisy_power_dbm(radio, channels.fields(probe_reflection), self._reference, probe_rng)
+            pieces.append(
+                Samples(features.make(probes_dbm), power_dbm(radio, fields), readings_dbm, probes_dbm)
+            )
+        return Samples.joined(pieces)
+
+    def patterns(self, features: Features) -> SitePatterns:
+        panel, codebook = self._site.panel, self._site.codebook
+        states = codebook.patterns
+        if isinstance(features, ProbeFeatures):
+            states = np.vstack([states, codebook.probe_patterns(features.probes)])
+        return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)
+
+
+class ChannelFileData(SimulatedData):
+    """The user's channels in place of simulated ones. Noise is scaled to their mean aligned power."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        assert site.settings.data
+        self._all = read_channels(site.settings.data, site.panel.elements)
+        split = split_samples(site, np.arange(len(self._all.h)))
+        self._rows, self._notes = split.rows, (split.note,)
+        self._counts = {part: len(rows) for part, rows in split.rows.items()}
+        aligned = np.abs(self._all.h * self._all.g).sum(axis=1, dtype=float)
+        self._reference = float(np.sqrt(np.mean(aligned[split.rows["train"]] ** 2)))
+
+    def channels(self, part: Part) -> Iterator[Channels]:
+        for start in range(0, self._counts[part], self._piece):
+            rows = self._rows[part][start : start + self._piece]
+            yield Channels(self._all.h[rows], self._all.g[rows])
+
+    def _survey_channels(self) -> Channels:
+        rows = self._rows["train"][:: -(-self._counts["train"] // RECEIVERS)]
+        return Channels(self._all.h[rows], self._all.g[rows])

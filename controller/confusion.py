@@ -1,0 +1,68 @@
+"""What probes cost a surface whose channels are known: how often it mistakes one receiver for another.
+
+Receivers i and j are confused when their probe amplitudes differ, at the best common scale, by less than the
+noise. The cost is a union bound: Σ exp(−distance² / spread)·(dB lost at i by acting as if at j).
+"""
+
+import numpy as np
+
+from ..ps.messages import Costs, Survey
+from ..radio.channel import Channels
+from ..radio.codebook import Codebook
+from ..support.arrays import Floats, States
+from .samples import drops_db
+
+RECEIVERS = 768
+_PAIRS = 6000
+"""A further probe only ever tells receivers further apart, so only the worst pairs without it matter."""
+_NOISE_MARGIN = 4.0
+_MODEL_ERROR = 0.02
+"""The share of the probes' power that is uncertain, for scatterers and an imperfect classifier."""
+_MAX_LOSS_DB = 15.0
+
+
+class Confusion:
+    def __init__(self, codebook: Codebook, channels: Channels, noise_amplitude: float) -> None:
+        self._codebook = codebook
+        self._channels = channels
+        self._scale = 1 / max(
+            noise_amplitude, 1e-4 * float(np.abs(channels.h * channels.g).sum(axis=1).mean())
+        )
+        self._drops_db = drops_db(20 * np.log10(self._amplitudes(codebook.patterns) + 1e-6))
+        self._losses_db: dict[int, Floats] = {}
+
+    def _amplitudes(self, patterns: States) -> Floats:
+        """(n, len(patterns)), in units of the noise."""
+        reflection = self._codebook.panel.states.astype(np.complex64)[patterns]
+        return np.asarray(np.abs(self._channels.fields(reflection)) * self._scale, np.float32)
+
+    def _loss_db(self, checks: int) -> Floats:
+        """(n, n): the dB lost at i by checking the patterns that are best at j."""
+        if checks not in self._losses_db:
+            best = self._drops_db.argsort(axis=1)[:, : max(checks, 1)]
+            loss_db = np.full((len(best), len(best)), _MAX_LOSS_DB, np.float32)
+            for patterns in best.T:
+                np.minimum(loss_db, self._drops_db[:, patterns], out=loss_db)
+            self._losses_db[checks] = loss_db
+        return self._losses_db[checks]
+
+    def costs(self, request: Survey) -> Costs:
+        amplitudes = self._amplitudes(self._codebook.probe_patterns(request.chosen + request.candidates))
+        chosen, candidates = np.hsplit(amplitudes, [len(request.chosen)])
+        products = chosen @ chosen.T
+        energies = products.diagonal().copy()
+        loss_db = self._loss_db(request.checks)
+        risks = (loss_db * _overlap(energies[:, None], energies, products)).ravel()
+        pairs = np.argpartition(risks, -min(_PAIRS, len(risks)))[-_PAIRS:]
+        i, j = np.divmod(pairs, len(energies))
+
+        grown = energies[:, None] + candidates**2
+        overlap = _overlap(grown[i], grown[j], products.ravel()[pairs, None] + candidates[i] * candidates[j])
+        return Costs(sums=loss_db.ravel()[pairs] @ overlap, samples=len(energies))
+
+
+def _overlap(own_energy: Floats, other_energy: Floats, product: Floats) -> Floats:
+    distance_squared = own_energy - product**2 / (other_energy + 1e-12)
+    return np.asarray(
+        np.exp(np.maximum(distance_squared / -(_NOISE_MARGIN + _MODEL_ERROR * own_energy), -60))
+    )

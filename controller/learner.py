@@ -1,0 +1,125 @@
+"""A site's local training and testing, once the server has said what is to be learnt."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..models.card import ActivationRanges
+from ..models.features import ProbeFeatures
+from ..models.mlp import Mlp
+from ..models.runtime import Classifier
+from ..models.schedule import Schedule
+from ..models.training import Batches, Examples, make_trainer
+from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
+from ..support.arrays import Floats
+from ..support.errors import RisfleetError
+from ..support.seeding import random_stream
+from .baselines import score_baselines
+from .samples import SiteData
+from .settings import Site
+from .steering import choose_recorded, reading_count
+
+
+class Learner:
+    """Each answer depends on the request and the site's data alone, never on earlier requests."""
+
+    def __init__(self, site: Site, data: SiteData, prepare: Prepare) -> None:
+        self._site = site
+        self._data = data
+        self._prepare = prepare
+        self._network = Mlp(prepare.sizes)
+        self._trainer = make_trainer(prepare.local.trainer, self._network)
+        train = data.samples(prepare.features, "train")
+        if train.features.shape[1] != prepare.sizes[0]:
+            raise RisfleetError(f"the model takes {prepare.sizes[0]} features, not {train.features.shape[1]}")
+        features, moments = train.features, prepare.moments
+        self._feature_range = features.min(axis=0), features.max(axis=0)
+        if moments:
+            features = (features - moments.means) / moments.deviations
+        self._examples = Examples(features, train.targets(prepare.sizes[-1], prepare.local.target_power))
+        self._train = dataclasses.replace(train, features=self._examples.features, true_dbm=None)
+        del train, features
+        self._test = data.samples(prepare.features, "test")
+
+    def _stream(self, *keys: str | int) -> np.random.Generator:
+        return random_stream(self._prepare.seed, self._site.name, *keys)
+
+    def _draw(self, rng: np.random.Generator, steps: int, jitter: float = 0.0) -> Batches:
+        size = self._prepare.local.batch_size
+        return self._examples.draw(rng, steps, None if size == "all" else size, jitter)
+
+    def _checked(self, weights: Floats) -> Floats:
+        if len(weights) != self._network.weight_count:
+            raise RisfleetError(f"got {len(weights)} weights for a model of {self._network.weight_count}")
+        return weights
+
+    def _loss(self, weights: Floats, batches: Batches) -> float:
+        # Messages carry finite numbers only; the server refuses this one and says why.
+        loss = self._trainer.loss(weights, batches)
+        return loss if math.isfinite(loss) else 1e38
+
+    def train(self, request: Train) -> Update:
+        trainer, steps, weights = (
+            self._trainer,
+            self._prepare.local.local_steps,
+            self._checked(request.weights),
+        )
+        spare = request.dual is not None
+        batches = self._draw(self._stream(request.round, "batches"), steps + spare, request.jitter)
+        loss = self._loss(weights, batches[:1]) if request.report_loss else None
+        snapshot, taken = None, 0
+        if request.snapshot_step is not None:
+            taken = min(request.snapshot_step, steps)
+            weights = snapshot = trainer.descend(weights, batches[:taken], request.step)
+        weights = trainer.descend(weights, batches[taken:steps], request.step)
+        dual = None
+        if request.dual is not None:
+            dual = request.dual * math.exp(min(request.dual_step * self._loss(weights, batches[steps:]), 700))
+        return Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot)
+
+    def measure(self, request: Measure) -> Loss:
+        batches = self._draw(self._stream(request.round, "loss"), 1)
+        return Loss(loss=self._loss(self._checked(request.weights), batches))
+
+    def tune(self, request: Tune) -> Tuned:
+        weights, patterns = self._checked(request.weights), self._data.patterns(self._prepare.features)
+        if not request.schedule.rounds:
+            return Tuned(global_ranges=self._ranges(weights), patterns=patterns)
+        own = self._fit(weights, request.schedule, self._stream("fine-tuning"))
+        if not np.isfinite(own).all():
+            raise RisfleetError("fine-tuning diverged; lower fine_tuning.step")
+        return Tuned(
+            global_ranges=self._ranges(weights), weights=own, ranges=self._ranges(own), patterns=patterns
+        )
+
+    def evaluate(self, request: Evaluate) -> Evaluation:
+        features, test, radio = self._prepare.features, self._test, self._site.radio
+        scores = Classifier(request.model).scores(test.features)
+        if not isinstance(features, ProbeFeatures) or test.probes_dbm is None or test.readings_dbm is None:
+            return Evaluation(score=test.score(scores.argmax(axis=1), 0, radio))
+        choices = choose_recorded(features, test.probes_dbm, scores, test.readings_dbm)
+        score = test.score(choices, reading_count(features, scores.shape[1]), radio)
+        if request.baselines is None:
+            return Evaluation(score=score)
+        rng = self._stream("alone")
+        alone = self._fit(self._network.initial_weights(rng), request.baselines, rng)
+        alone_scores = self._network.activations(alone, test.features)[-1]
+        return Evaluation(
+            score=score, baselines=score_baselines(features, self._train, test, alone_scores, radio)
+        )
+
+    def _fit(self, weights: Floats, schedule: Schedule, rng: np.random.Generator) -> Floats:
+        """Rounds as the fleet takes them, with this site alone."""
+        velocity: Floats = np.zeros_like(weights)
+        for number in range(1, schedule.rounds + 1):
+            batches = self._draw(rng, self._prepare.local.local_steps, schedule.jitter)
+            trained = self._trainer.descend(weights, batches, schedule.step_at(number))
+            weights, velocity = schedule.advance(weights, velocity, trained)
+        return weights
+
+    def _ranges(self, weights: Floats) -> ActivationRanges:
+        hidden = self._network.activations(weights, self._examples.features)[1:-1]
+        low = np.concatenate([self._feature_range[0], *(units.min(axis=0) for units in hidden)])
+        high = np.concatenate([self._feature_range[1], *(units.max(axis=0) for units in hidden)])
+        return ActivationRanges(low=low.tolist(), high=high.tolist())

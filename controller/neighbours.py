@@ -1,0 +1,36 @@
+"""Choosing a pattern from the sweeps whose probe readings are most alike."""
+
+import numpy as np
+
+from ..support.arrays import Floats
+
+_DISTANCES_AT_ONCE = 2_000_000
+_POWER = 4.0
+
+
+def neighbour_scores(known: Floats, known_drops_db: Floats, queries: Floats | None, count: int) -> Floats:
+    """Each pattern's merit at the `count` sweeps nearest to each query, weighted by nearness: (queries, C).
+
+    `known` (n, P) are the features of sweeps whose patterns lay `known_drops_db` (n, C) below their best.
+    With no `queries`, each known sweep is judged by the others.
+    """
+    own = queries is None
+    queries = known if queries is None else queries
+    count = max(min(count, len(known) - own), 1)
+    merits = 10 ** (np.minimum(known_drops_db, 30) * (-_POWER / 10))
+    squares = np.einsum("ij,ij->i", known, known)
+    scores = np.zeros((len(queries), merits.shape[1]), np.float32)
+    step = max(_DISTANCES_AT_ONCE // len(known), 1)
+    for start in range(0, len(queries), step):
+        piece = queries[start : start + step]
+        distances = piece @ (-2 * known.T)
+        distances += squares
+        if own:
+            np.fill_diagonal(distances[:, start:], 1e30)
+        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        squared = (
+            np.take_along_axis(distances, nearest, axis=1) + np.einsum("ij,ij->i", piece, piece)[:, None]
+        )
+        for rows, weights in zip(nearest.T, 1 / (np.maximum(squared.T, 0) + 1e-3), strict=True):
+            scores[start : start + step] += weights[:, None] * merits[rows]
+    return scores

@@ -1,0 +1,111 @@
+"""A site's samples, how they are split, and how a choice among them is scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from ..models.card import SitePatterns
+from ..models.features import Features
+from ..ps.messages import Costs, Description, Score, Survey
+from ..radio.channel import rate_bit_per_s
+from ..radio.settings import RadioSettings
+from ..support.arrays import Floats, Indices
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from .settings import Site
+
+Part: TypeAlias = Literal["train", "test"]
+
+TIE_DB = 1e-4
+"""Patterns this close count as equal: coarse surfaces repeat patterns, and rounding tells them apart."""
+_RANGES = 15
+_PLACES_IN_A_RANGE = 3
+
+
+@dataclass(frozen=True)
+class Samples:
+    """n samples of a site with C patterns. Ready-made features come with `labels` in place of powers."""
+
+    features: Floats
+    """(n, F)"""
+    true_dbm: Floats | None = None
+    """(n, C): what each pattern delivers, free of noise where simulated. Only tests see it."""
+    readings_dbm: Floats | None = None
+    """(n, C): what a sweep shows."""
+    probes_dbm: Floats | None = None
+    """(n, P)"""
+    labels: Indices | None = None
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Samples"]) -> "Samples":
+        names = [field.name for field in fields(cls) if getattr(pieces[0], field.name) is not None]
+        return cls(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
+
+    def targets(self, classes: int, power: float) -> Floats:
+        """(n, C): (reading / best reading)^power, normalised; or with a power of 0 the best alone."""
+        labels = self.labels
+        if self.readings_dbm is not None:
+            drop_db = drops_db(self.readings_dbm)
+            if power:
+                # The cut keeps denormal numbers, which are slow, out of the training.
+                weights = np.where(power * drop_db < 100, 10 ** (-power / 10 * drop_db), 0)
+                return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+            labels = (drop_db < TIE_DB).argmax(axis=1)
+        return np.asarray(np.equal.outer(np.asarray(labels), np.arange(classes)), np.float32)
+
+    def score(self, choices: Indices, readings: int, radio: RadioSettings) -> Score:
+        if self.true_dbm is None:
+            return Score(accuracy=float(np.mean(choices == self.labels)))
+        chosen_dbm = self.true_dbm[np.arange(len(choices)), choices].astype(float)
+        loss_db = self.true_dbm.max(axis=1) - chosen_dbm
+        return Score(
+            accuracy=float(np.mean(loss_db < TIE_DB)),
+            loss_db=float(loss_db.mean()),
+            rate_bit_per_s=float(rate_bit_per_s(radio, chosen_dbm).mean()),
+            readings=readings,
+        )
+
+
+def drops_db(power_dbm: Floats) -> Floats:
+    """How far each pattern lies below the best of its row."""
+    return np.asarray(power_dbm.max(axis=-1, keepdims=True) - power_dbm)
+
+
+class SiteData(Protocol):
+    """Where a site's samples come from."""
+
+    @property
+    def description(self) -> Description: ...
+
+    def survey(self, request: Survey) -> Costs: ...
+
+    def samples(self, features: Features, part: Part) -> Samples: ...
+
+    def patterns(self, features: Features) -> SitePatterns | None:
+        """The codebook and the probes as states of the site's surface, if they are known."""
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: dict[Part, Indices]
+    note: str
+
+
+def split_samples(site: Site, places: Indices) -> Split:
+    """Hold out test samples. `places` ranks the samples along the way on which they were taken."""
+    settings, place_count = site.evaluation, int(places.max(initial=0)) + 1
+    groups: Indices
+    if settings.split == "random":
+        groups, how = np.arange(len(places)), "at random, which flatters a learner where neighbours are alike"
+    else:
+        ranges = min(_RANGES, max(place_count // _PLACES_IN_A_RANGE, min(place_count, 5)))
+        groups, how = places * ranges // place_count, "as whole ranges of positions"
+    group_count = int(groups.max(initial=0)) + 1
+    if group_count < 2:
+        raise InputError(f"{site.settings.data}: needs at least two positions, to train on and to test on")
+    held_count = min(max(round(settings.test_share * group_count), 1), group_count - 1)
+    held = np.isin(groups, random_stream(site.seed, site.name, "split").permutation(group_count)[:held_count])
+    rows: dict[Part, Indices] = {"train": np.flatnonzero(~held), "test": np.flatnonzero(held)}
+    return Split(rows, f"held out {held.sum():,} of {len(held):,} samples {how}")

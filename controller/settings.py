@@ -1,0 +1,177 @@
+"""A site's part of a scenario."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from ..hil.settings import BoardSettings, MeterSettings
+from ..ps.settings import ObservationSettings
+from ..radio.channel_files import CHANNEL_SUFFIXES
+from ..radio.codebook import Codebook
+from ..radio.emulation import SimulatedLink
+from ..radio.panel import Panel
+from ..radio.pattern_files import PatternFile, read_patterns
+from ..radio.settings import Angle, CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
+from ..radio.table_layouts import Layout, Role
+from ..support.errors import InputError
+from ..support.seeding import random_stream
+from ..support.settings import FilePath, Settings
+
+MAX_SAMPLES = 10_000_000
+Source = Literal["simulation", "table", "channels", "features"]
+
+
+def source_of(data: Path) -> Source:
+    suffix = data.suffix.lower()
+    return "features" if suffix == ".npy" else "channels" if suffix in CHANNEL_SUFFIXES else "table"
+
+
+def _usable_as_file_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)
+    reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
+    if (
+        re.search(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|]|^[. ]|[. ]$', name)
+        or reserved
+        or not 0 < len(name.encode()) <= 120
+    ):
+        raise ValueError(
+            f'{name!r} cannot name a file on every system; use 1 to 120 bytes, none of / \\ : * ? " < > |, '
+            "and no dot or space at either end"
+        )
+    return name
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+SiteName = Annotated[str, AfterValidator(_usable_as_file_name)]
+
+
+class EvaluationSettings(Settings):
+    """How a site's own data is split. A simulated site draws its test samples anew."""
+
+    split: Literal["ranges", "random"] = "ranges"
+    test_share: float = Field(default=0.2, gt=0, lt=1)
+
+
+class SiteSettings(Settings):
+    """A site is simulated unless it has `data`: a sweep table, a channel file, or features with `labels`."""
+
+    name: SiteName
+    surface: SurfaceSettings | None = None
+    transmitter_azimuth_deg: Angle = 0.0
+    patterns: FilePath | None = None
+    train_samples: int = Field(default=4000, ge=1, le=MAX_SAMPLES)
+    test_samples: int = Field(default=2000, ge=1, le=MAX_SAMPLES)
+    impairments: ImpairmentSettings = Field(default_factory=ImpairmentSettings)
+    data: FilePath | None = None
+    layout: Layout = "long"
+    columns: tuple[Annotated[Role, BeforeValidator(_lower_case)], ...] | None = None
+    labels: FilePath | None = None
+    board: BoardSettings | None = None
+    meter: MeterSettings | None = None
+
+    @property
+    def source(self) -> Source:
+        return source_of(self.data) if self.data else "simulation"
+
+    @property
+    def unused_keys(self) -> set[str]:
+        """The keys that mean nothing for this site's source."""
+        only_for: dict[Source, set[str]] = {
+            "simulation": {"train_samples", "test_samples", "impairments"},
+            "table": {"layout", "columns"},
+            "features": {"labels"},
+        }
+        return {key for source, keys in only_for.items() if source != self.source for key in keys}
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if misplaced := sorted(self.unused_keys & self.model_fields_set):
+            raise ValueError(f"`{misplaced[0]}` does not apply to a site whose data is from {self.source}")
+        if self.source in ("simulation", "channels") and self.surface is None:
+            raise ValueError("needs a `surface`" if self.data else "needs a `surface` to simulate, or `data`")
+        if self.source == "features" and self.labels is None:
+            raise ValueError("features in an .npy file need `labels`")
+        if self.columns is not None and self.layout == "long":
+            counts = [self.columns.count(role) for role in ("pattern", "power_dbm")]
+            if counts != [1, 1] or "position" not in self.columns:
+                raise ValueError('`columns` needs one "pattern", one "power_dbm" and at least one "position"')
+        elif self.columns is not None:
+            role = "pattern" if self.layout == "pattern_rows" else "position"
+            if role not in self.columns or not set(self.columns) <= {role, "ignore"}:
+                raise ValueError(
+                    f'in this layout `columns` names the leading columns only, as "{role}" or "ignore"'
+                )
+        return self
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that one controller takes from a scenario."""
+
+    settings: SiteSettings
+    seed: int
+    radio: RadioSettings
+    grid: CodebookSettings
+    observation: ObservationSettings
+    evaluation: EvaluationSettings
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @cached_property
+    def panel(self) -> Panel:
+        if self.settings.surface is None:
+            raise InputError(f"site {self.name} needs a `surface`")
+        panel, board = self.settings.surface.panel(self.radio.frequency_hz), self.settings.board
+        if board and self.settings.surface.model:
+            # A known board brings its own size and pitch, so its mounting decides the surface's.
+            if board.sideways:
+                panel = replace(panel, pitch_across_m=panel.pitch_down_m, pitch_down_m=panel.pitch_across_m)
+            if not (self.settings.surface.rows or self.settings.surface.columns):
+                panel = replace(panel, rows=panel.rows * board.grid[0], columns=panel.columns * board.grid[1])
+        return panel
+
+    @cached_property
+    def pattern_file(self) -> PatternFile | None:
+        """The site's `patterns`, or else those that were recorded beside its table."""
+        path = self.settings.patterns
+        if self.settings.data and (recorded := patterns_beside(self.settings.data)).is_file():
+            path = recorded if path is None or self.settings.board else path
+        if path is None:
+            return None
+        if self.settings.surface is None:
+            return read_patterns(path)
+        return read_patterns(path, self.panel.elements, len(self.panel.states))
+
+    @cached_property
+    def codebook(self) -> Codebook:
+        """The patterns of the site's file, or else the scenario's grid of beams, on the site's surface."""
+        steered = Codebook.steered(self.panel, self.grid, self.radio, self.settings.transmitter_azimuth_deg)
+        if self.pattern_file is None:
+            return steered
+        names, patterns = self.pattern_file.codebook_names, self.pattern_file.codebook
+        if np.array_equal(patterns, steered.patterns):
+            return steered
+        return Codebook.given(self.panel, names, patterns)
+
+    def link(self) -> SimulatedLink:
+        """The simulation of this site, flaws included."""
+        settings, rng = self.settings, random_stream(self.seed, self.name, "flaws")
+        return SimulatedLink(
+            self.radio, self.panel, settings.transmitter_azimuth_deg, settings.impairments, rng
+        )
+
+
+def patterns_beside(table: Path) -> Path:
+    """Where the patterns of a recorded table are kept."""
+    return table.with_suffix(".patterns.json")

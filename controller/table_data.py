@@ -1,0 +1,117 @@
+"""Samples from a table of measured sweeps."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..models.card import SitePatterns
+from ..models.features import Features, ProbeFeatures
+from ..ps.messages import Costs, Description, Survey
+from ..radio.sweeps import read_sweeps
+from ..support.arrays import Floats, States
+from ..support.errors import InputError
+from ..support.probe import Probe
+from .neighbours import neighbour_scores
+from .samples import Part, Samples, drops_db, split_samples
+from .settings import Site
+from .steering import choose_recorded
+
+_SWEEPS_SURVEYED = 600
+_VALUES_SURVEYED = 200_000
+_NEIGHBOURS = 12
+
+
+class TableData:
+    def __init__(self, site: Site) -> None:
+        settings = site.settings
+        assert settings.data
+        if settings.board and not settings.data.exists():
+            raise InputError(
+                f"{settings.data} is not recorded yet; run `risfleet hil collect` for site {site.name}"
+            )
+        self._site = site
+        sweeps = read_sweeps(settings.data, settings.layout, settings.columns)
+        self._power_dbm = sweeps.power_dbm
+        column_of = {name: column for column, name in enumerate(sweeps.patterns)}
+
+        file = site.pattern_file
+        probes = {name: probe for name, probe in (file.probes if file else {}).items() if name in column_of}
+        self._probe_columns = {probe: column_of.pop(name) for name, probe in probes.items()}
+        self._probe_states = {probe: file.patterns[name] for name, probe in probes.items()} if file else {}
+        self._codebook: States | None = None
+        names, directions_deg = tuple(column_of), None
+        if settings.surface:
+            names, directions_deg = site.codebook.names, site.codebook.directions_deg
+            self._codebook = site.codebook.patterns
+        elif file:
+            names, self._codebook = tuple(file.codebook_names), file.codebook
+        self._columns = [column_of[name] for name in self._table_names(names, list(column_of))]
+
+        split = split_samples(site, sweeps.places)
+        self._rows = split.rows
+        self.description = Description(
+            site=site.name,
+            observation="probes",
+            pattern_names=tuple(name[:256] for name in names),
+            directions_deg=directions_deg,
+            recorded_probes=tuple(self._probe_columns),
+            train_samples=len(split.rows["train"]),
+            test_samples=len(split.rows["test"]),
+            notes=tuple(note[:4096] for note in (*sweeps.notes, split.note)),
+        )
+
+    def _table_names(self, codebook: Sequence[str], table: list[str]) -> Sequence[str]:
+        """The table's name for each codebook pattern. It may count from 1 if the codebook has no IDs."""
+        if set(codebook) == set(table):
+            return codebook
+        numbers = list(map(str, range(len(codebook) + 1)))
+        if list(codebook) == numbers[:-1] and table == numbers[1:]:
+            return table
+        odd = sorted(set(codebook) ^ set(table))[0]
+        raise InputError(
+            f"{self._site.settings.data}: its {len(table)} patterns are not the site's {len(codebook)} in "
+            f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
+        )
+
+    def _probes_dbm(self, power_dbm: Floats, probes: Sequence[Probe]) -> Floats:
+        columns = [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in probes]
+        return power_dbm[:, columns]
+
+    def survey(self, request: Survey) -> Costs:
+        """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
+        rows = self._rows["train"]
+        rows = rows[
+            :: -(-len(rows) // min(_SWEEPS_SURVEYED, max(_VALUES_SURVEYED // len(self._columns), 100)))
+        ]
+        power_dbm = self._power_dbm[rows].astype(np.float32)
+        readings_dbm = power_dbm[:, self._columns]
+        drop_db, sums = drops_db(readings_dbm), []
+        for candidate in request.candidates:
+            features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
+            probes_dbm = self._probes_dbm(power_dbm, features.probes)
+            known = features.make(probes_dbm)
+            scores = neighbour_scores(known, drop_db, None, _NEIGHBOURS)
+            choices = choose_recorded(features, probes_dbm, scores, readings_dbm)
+            sums.append(drop_db[np.arange(len(rows)), choices].sum())
+        return Costs(sums=np.array(sums), samples=len(rows))
+
+    def samples(self, features: Features, part: Part) -> Samples:
+        if not isinstance(features, ProbeFeatures):
+            raise InputError('a table of sweeps needs observation.kind = "probes"')
+        power_dbm = self._power_dbm[self._rows[part]]
+        readings_dbm, probes_dbm = power_dbm[:, self._columns], self._probes_dbm(power_dbm, features.probes)
+        return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
+
+    def patterns(self, features: Features) -> SitePatterns | None:
+        if self._codebook is None or not isinstance(features, ProbeFeatures):
+            return None
+        probes = [self._probe_states.get(probe, self._codebook[probe.beams[0]]) for probe in features.probes]
+        states = np.vstack([self._codebook, *probes])
+        if self._site.settings.surface:
+            panel = self._site.panel
+            return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)
+        # Hex patterns with no surface named: one bit an element, and square if the count allows.
+        side = math.isqrt(elements := states.shape[1])
+        rows = side if side**2 == elements else 1
+        return SitePatterns.of(rows, elements // rows, 2, states)
