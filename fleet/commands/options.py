@@ -1,0 +1,40 @@
+"""Arguments that several commands share, and the scenario that they describe."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from ..scenario import Scenario
+
+DEFAULT_SCENARIO = "four-surfaces"
+SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, secure-uplink."
+
+ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
+Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]
+Algorithm = Annotated[str | None, typer.Option(metavar="NAME", help="fgdra-smooth, fgdra, drfa or fedavg.")]
+Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.")]
+Rounds = Annotated[int | None, typer.Option(metavar="K", help="Rounds of training.")]
+Seed = Annotated[int | None, typer.Option(metavar="S", help="The same seed gives the same result.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in training.step=0.1."),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
+
+
+def chosen_scenario(
+    scenario: str | Path,
+    assignments: list[str] | None,
+    seed: int | None = None,
+    **training: Any,
+) -> "Scenario":
+    """The scenario with the command line's changes. `training` holds options named as its keys."""
+    from ..overrides import parse_assignments
+    from ..scenario_files import load_scenario
+
+    options = {"seed": seed} | {f"training.{key}": value for key, value in training.items()}
+    given = {key: value for key, value in options.items() if value is not None}
+    return load_scenario(scenario, parse_assignments(assignments or []) | given)

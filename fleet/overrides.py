@@ -1,0 +1,46 @@
+"""`--set KEY=VALUE`: changing a scenario's values from the command line."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..support.errors import InputError
+
+_PATH_KEYS = ("data", "labels", "patterns", "start_from")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`["training.step=0.1"]` as `{"training.step": 0.1}`. What is no TOML value is taken as text."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set takes KEY=VALUE, such as training.step=0.1, not {assignment!r}")
+        try:
+            changes[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            changes[key] = text
+    return changes
+
+
+def set_value(tables: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted `key`. `site.KEY` is that key of every site, and `site.NAME.KEY` of one."""
+    if key.rpartition(".")[2] in _PATH_KEYS and isinstance(value, str | Path):
+        value = str(
+            Path(value).expanduser().absolute()
+        )  # The user typed it here, not in the scenario's folder.
+    targets, rest = [tables], key
+    if key.startswith("site.") and isinstance(sites := tables.get("site"), list):
+        targets, rest = [site for site in sites if isinstance(site, dict)], key.removeprefix("site.")
+        if named := [site for site in targets if rest.startswith(f"{site.get('name')}.")]:
+            targets, rest = named, rest.removeprefix(f"{named[0]['name']}.")
+    *parents, last = rest.split(".")
+    for table in targets:
+        for parent in parents:
+            if parent == "surface" and isinstance(table.get(parent), str):
+                table[parent] = {"model": table[parent]}
+            table = table.setdefault(parent, {})
+            if not isinstance(table, dict):
+                raise InputError(f"cannot set {key}: {parent} is not a table")
+        table[last] = value

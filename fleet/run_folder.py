@@ -1,0 +1,142 @@
+"""A run's folder, and what is written to it while the run goes on."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
+from pathlib import Path
+from typing import IO, Any
+
+import tomli_w
+
+from ..ps.checkpoint import Checkpoint, checkpoint_bytes, read_checkpoint
+from ..ps.messages import Description
+from ..ps.training import Observer, Outcome, RoundReport
+from ..support.errors import InputError, RisfleetError
+from ..support.files import write_atomically
+from .scenario import Scenario
+from .scenario_files import load_scenario
+
+_CHECKPOINT_EVERY_S = 0.25
+_CHECKPOINT_TIME_SHARE = 0.02
+_DUALS_EVERY_ROUND_UP_TO = 64
+
+
+def fresh_folder(name: str) -> Path:
+    """`runs/NAME-1`, or the first number after it that is free."""
+    try:
+        Path("runs").mkdir(exist_ok=True)
+        for number in count(1):
+            try:
+                (path := Path("runs", f"{name}-{number}")).mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise InputError(f"cannot make a folder under runs: {error.strerror}; give --out") from error
+    return path
+
+
+class RunFolder(Observer):
+    """Records a run, and passes its progress on to `observer`. It writes nothing until sites have joined."""
+
+    def __init__(self, path: Path, scenario: Scenario, resume: bool, observer: Observer | None) -> None:
+        self.path = path
+        self.checkpoint: Checkpoint | None = None
+        """Where an earlier run in this folder got to."""
+        self._scenario = scenario
+        self._names = scenario.names
+        self._observer = observer
+        self._metrics: IO[bytes] | None = None
+        self._next_checkpoint_s = 0.0
+        if resume and (path / "scenario.toml").is_file():
+            self._check_same_scenario()
+            if (path / "checkpoint.msgpack").exists():
+                self.checkpoint = read_checkpoint(path / "checkpoint.msgpack")
+        elif path.exists() and (
+            not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())
+        ):
+            raise InputError(
+                f"{path} is in use, and a run never overwrites one; give another --out, or --resume"
+            )
+
+    def _check_same_scenario(self) -> None:
+        earlier, now = load_scenario(self.path / "scenario.toml").as_tables(), self._scenario.as_tables()
+        for name in sorted((earlier.keys() | now.keys()) - {"faults"}):
+            old, new = earlier.get(name), now.get(name)
+            if old != new:
+                if isinstance(old, dict) and isinstance(new, dict):
+                    name += "." + next(key for key in old | new if old.get(key) != new.get(key))
+                raise InputError(f"cannot resume {self.path}: `{name}` differs from its scenario.toml")
+
+    def sites_joined(self, descriptions: Sequence[Description]) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path / "scenario.toml", tomli_w.dumps(self._scenario.as_tables()).encode())
+            metrics = (self.path / "metrics.jsonl").open("a+b")
+            metrics.seek(0)
+            metrics.truncate(sum(map(len, islice(metrics, self.checkpoint.round if self.checkpoint else 0))))
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        self._metrics = metrics
+        if self._observer:
+            self._observer.sites_joined(descriptions)
+
+    def phase_began(self, phase: str) -> None:
+        if self._observer:
+            self._observer.phase_began(phase)
+
+    def round_ended(self, report: RoundReport) -> None:
+        assert self._metrics
+        state, names = report.state, self._names
+        record: dict[str, Any] = {
+            "format": 1,
+            "round": state.round,
+            "exchanges": state.exchanges,
+            "bytes_up": state.bytes_up,
+            "bytes_down": state.bytes_down,
+            "sites": [names[site] for site in report.sites],
+            **report.selection,
+        }
+        if report.scores or len(names) <= _DUALS_EVERY_ROUND_UP_TO:
+            record["duals"] = report.duals.tolist()
+        if report.scores:
+            record["tests"] = {names[site]: score.model_dump() for site, score in report.scores.items()}
+        try:
+            self._metrics.write(json.dumps(record).encode() + b"\n")
+            self._metrics.flush()
+        except OSError as error:
+            raise self._cannot_write(error) from error
+
+        began_s = time.monotonic()
+        if began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds:
+            write_atomically(self.path / "checkpoint.msgpack", checkpoint_bytes(state))
+            pause_s = max(_CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / _CHECKPOINT_TIME_SHARE)
+            self._next_checkpoint_s = began_s + min(pause_s, 30)
+        if self._observer:
+            self._observer.round_ended(report)
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each round's line of metrics.jsonl."""
+        with (self.path / "metrics.jsonl").open("rb") as lines:
+            yield from map(json.loads, lines)
+
+    def save(self, outcome: Outcome, summary: Mapping[str, Any]) -> None:
+        """The summary goes last, so a folder that has one is complete."""
+        try:
+            (self.path / "sites").mkdir(exist_ok=True)
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        write_atomically(self.path / "model.onnx", outcome.model)
+        for site, result in outcome.sites.items():
+            write_atomically(self.path / "sites" / f"{self._names[site]}.onnx", result.model)
+        write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+
+    def close(self) -> None:
+        if self._metrics:
+            with contextlib.suppress(OSError):  # Every line was flushed, or its failure reported.
+                self._metrics.close()
+
+    def _cannot_write(self, error: OSError) -> RisfleetError:
+        return RisfleetError(f"cannot write to {self.path}: {error.strerror}")

@@ -1,0 +1,79 @@
+"""A scenario: every setting of a run. Each folder defines its own tables; this composes them."""
+
+from collections import Counter
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ..controller.settings import EvaluationSettings, Site, SiteSettings
+from ..models.schedule import Schedule
+from ..ps.settings import FaultSettings, ObservationSettings, TrainingSettings
+from ..radio.settings import CodebookSettings, RadioSettings
+from ..support.errors import InputError, suggestion
+from ..support.settings import Settings
+from ..uplink.settings import UplinkSettings
+
+MAX_SITES = 10_000
+_OBSERVATIONS = {
+    "simulation": ("channel", "probes"),
+    "channels": ("channel", "probes"),
+    "table": ("probes",),
+    "features": ("features",),
+}
+
+
+class Scenario(Settings):
+    """Make one with `load_scenario`, which fills in the recipe's values."""
+
+    format: Literal[1] = 1
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    site: tuple[SiteSettings, ...] = Field(max_length=MAX_SITES)
+    radio: RadioSettings = Field(default_factory=RadioSettings)
+    codebook: CodebookSettings = Field(default_factory=CodebookSettings)
+    observation: ObservationSettings
+    training: TrainingSettings
+    fine_tuning: Schedule
+    alone: Schedule
+    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
+    faults: FaultSettings = Field(default_factory=FaultSettings)
+    uplink: UplinkSettings | None = None
+
+    @model_validator(mode="after")
+    def _check_sites(self) -> Self:
+        if not self.site:
+            raise ValueError(
+                "a scenario needs at least one [[site]]; `risfleet init` prints one to start from"
+            )
+        name, count = Counter(site.name.casefold() for site in self.site).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"two sites are named {name!r}; names must differ by more than letter case")
+        for site in self.site:
+            if self.observation.kind not in (kinds := _OBSERVATIONS[site.source]):
+                raise ValueError(
+                    f"site {site.name}, whose data is from {site.source}, needs observation.kind = "
+                    f"{' or '.join(map(repr, kinds))}, not {self.observation.kind!r}"
+                )
+        if self.training.sites_per_round > len(self.site):
+            raise ValueError(f"training.sites_per_round is more than the {len(self.site)} sites")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [site.name for site in self.site]
+
+    def sites(self) -> list[Site]:
+        return [
+            Site(site, self.seed, self.radio, self.codebook, self.observation, self.evaluation)
+            for site in self.site
+        ]
+
+    def site_named(self, name: str) -> Site:
+        if name not in self.names:
+            raise InputError(f"the scenario has no site {name!r}; {suggestion(name, self.names)}")
+        return self.sites()[self.names.index(name)]
+
+    def as_tables(self) -> dict[str, Any]:
+        """Every value in force, as a scenario file holds them."""
+        unused = {index: site.unused_keys for index, site in enumerate(self.site)}
+        tables = self.model_dump(mode="json", exclude_none=True, exclude={"site": unused})
+        return tables | {"site": tables.pop("site")}

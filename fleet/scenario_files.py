@@ -1,0 +1,94 @@
+"""Reading scenarios: the built-in ones and the user's."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..controller.settings import source_of
+from ..support.errors import InputError, suggestion
+from ..support.files import read_text
+from .limits import check_limits
+from .overrides import set_value
+from .recipes import recipe_values
+from .scenario import Scenario
+from .site_groups import expand_sites
+
+_BUILT_IN = Path(__file__).with_name("scenarios")
+_MAX_FILE_BYTES = 20_000_000
+
+
+def scenario_path(scenario: str | Path) -> Path:
+    """The file of a built-in scenario's name, or else `scenario` as a path."""
+    built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+    if isinstance(scenario, str) and scenario in built_in:
+        return built_in[scenario]
+    path = Path(scenario)
+    if not (path.suffix or len(path.parts) > 1 or path.exists()):
+        raise InputError(
+            f"no scenario or file is named {str(scenario)!r}; {suggestion(str(scenario), built_in)}"
+        )
+    return path
+
+
+def scenario_text(scenario: str | Path) -> str:
+    text = read_text(scenario_path(scenario), _MAX_FILE_BYTES)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def load_scenario(
+    scenario: str | Path = "four-surfaces", changes: Mapping[str, Any] | None = None
+) -> Scenario:
+    """A built-in scenario or a TOML file, validated, with `changes` such as `{"training.rounds": 50}`."""
+    try:
+        tables = tomllib.loads(scenario_text(scenario))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = "; write a Windows path in 'single quotes'" * any(
+            word in str(error) for word in ("\\", "hex value")
+        )
+        raise InputError(f"{scenario}: not valid TOML: {error}{hint}") from error
+    changes = dict(changes or {})
+    written = _table(tables, "training", scenario).get("recipe", "tuned")
+    if changes.get("training.recipe", written) != written:
+        # Another recipe was asked for, and values that the file chose for its own must not spoil it.
+        for name, values in recipe_values(written, "").items():
+            for key in values:
+                _table(tables, name, scenario).pop(key, None)
+    for key, value in changes.items():
+        set_value(tables, key, value)
+
+    sites = tables.setdefault("site", [])
+    if not isinstance(sites, list):
+        raise InputError(f"{scenario}: write each site as [[site]], with two brackets")
+    seed = tables.get("seed", 0)
+    tables["site"] = expand_sites(sites, seed if isinstance(seed, int) else 0)
+    _fill_in_recipe(tables, scenario)
+    loaded = Scenario.parse(tables, str(scenario), scenario_path(scenario).parent)
+    check_limits(loaded)
+    return loaded
+
+
+def _table(tables: dict[str, Any], name: str, scenario: str | Path) -> dict[str, Any]:
+    table = tables.setdefault(name, {})
+    if not isinstance(table, dict):
+        raise InputError(f"{scenario}: {name} must be a table, written [{name}]")
+    return table
+
+
+def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
+    observation, training = _table(tables, "observation", scenario), _table(tables, "training", scenario)
+    sources = {
+        source_of(Path(str(site["data"])))
+        for site in tables["site"]
+        if isinstance(site, dict) and "data" in site
+    }
+    by_probes = "table" in sources or "probes" in observation or "checks" in observation
+    kind = observation.setdefault(
+        "kind", "probes" if by_probes else "features" if "features" in sources else "channel"
+    )
+    recipe = recipe_values(training.setdefault("recipe", "tuned"), kind)
+    training.setdefault(
+        "sites_per_round", max(min(recipe["training"]["sites_per_round"], len(tables["site"])), 1)
+    )
+    for name, values in recipe.items():
+        tables[name] = values | _table(tables, name, scenario)

@@ -1,0 +1,48 @@
+"""summary.json: the figures of a finished run."""
+
+from statistics import fmean
+from typing import Any
+
+from ..ps.training import Outcome
+from .scenario import Scenario
+
+Summary = dict[str, Any]
+
+
+def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
+    """A site's figures are those of its own model; `global` holds those of the fleet's."""
+    sites: list[dict[str, Any]] = [
+        {
+            "name": result.description.site,
+            **result.evaluation.score.model_dump(),
+            "dual": float(outcome.duals[site]),
+            "global": result.global_score.model_dump(),
+            "baselines": {name: score.model_dump() for name, score in result.evaluation.baselines.items()},
+            "train_samples": result.description.train_samples,
+            "test_samples": result.description.test_samples,
+            "notes": list(result.description.notes),
+        }
+        for site, result in outcome.sites.items()
+    ]
+    accuracies = [site["accuracy"] for site in sites]
+    losses_db = [site["loss_db"] for site in sites if site["loss_db"] is not None]
+    state = outcome.state
+    return {
+        "format": 1,
+        "algorithm": scenario.training.algorithm,
+        "recipe": scenario.training.recipe,
+        "seed": scenario.seed,
+        "split": scenario.evaluation.split if any(site.data for site in scenario.site) else None,
+        "fine_tuned": scenario.fine_tuning.rounds > 0,
+        "rounds": state.round,
+        "exchanges": state.exchanges,
+        "bytes_up": state.bytes_up,
+        "bytes_down": state.bytes_down,
+        "train_seconds": state.train_seconds,
+        "mean_accuracy": fmean(accuracies),
+        "worst_accuracy": min(accuracies),
+        "mean_loss_db": fmean(losses_db) if losses_db else None,
+        "worst_loss_db": max(losses_db, default=None),
+        "sites": sites,
+        "missing_sites": [name for site, name in enumerate(scenario.names) if site not in outcome.sites],
+    }

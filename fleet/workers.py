@@ -1,0 +1,125 @@
+"""The controller processes of a local run. None outlives the launcher, however that ends."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ..controller.controller import Controller
+from ..controller.settings import Site
+from ..controller.sockets import serve_controllers
+from ..ps.access import Pass
+from ..ps.settings import FaultSettings
+from ..support.errors import RisfleetError
+
+Group = Sequence[tuple[Site, Pass]]
+"""The sites that one process hosts."""
+
+_EXIT_WAIT_S = 5.0
+
+
+def start_method() -> str:
+    """Forked workers share the launcher's memory and start at once, but only one thread may be forked."""
+    can_fork = sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
+    return os.environ.get("RISFLEET_START_METHOD") or ("fork" if can_fork else "spawn")
+
+
+def host_sites(group: Group, url: str, faults: FaultSettings) -> None:
+    """Run the controllers of `group` in this process until the server stops them."""
+    controllers = {Controller(site): access for site, access in group}
+    # The same seed must give the same sums, and more threads gain nothing on matrices this small.
+    with threadpool_limits(1):
+        serve_controllers(controllers, url, faults)
+
+
+class LocalWorkers:
+    """Start them before any socket is opened, so that a forked worker inherits none."""
+
+    def __init__(self, groups: Sequence[Group], faults: FaultSettings) -> None:
+        self._groups = groups
+        self._faults = faults
+        self._workers: list[tuple[BaseProcess, Connection, Group]] = []
+
+    def start(self) -> None:
+        context: Any = multiprocessing.get_context(start_method())
+        with _interrupts_held():
+            for index, group in enumerate(self._groups):
+                ours, theirs = context.Pipe()
+                process = context.Process(
+                    target=_work, args=(group, self._faults, theirs, index == 0), daemon=True
+                )
+                process.start()
+                theirs.close()
+                self._workers.append((process, ours, group))
+
+    def connect_to(self, url: str) -> None:
+        for _, pipe, _ in self._workers:
+            with contextlib.suppress(OSError):  # It has died, and `check` will say how.
+                pipe.send(url)
+
+    def check(self) -> None:
+        """Raise the error of the first worker that has failed."""
+        for process, pipe, group in self._workers:
+            if process.exitcode is None:
+                continue
+            with contextlib.suppress(EOFError, OSError):
+                if pipe.poll():
+                    raise pipe.recv()
+            code = process.exitcode
+            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
+            names = ", ".join(site.name for site, _ in group[:3]) + ", …" * (len(group) > 3)
+            raise RisfleetError(f"the controller of {names} {how}")
+
+    def close(self) -> None:
+        """Workers hold nothing that needs saving."""
+        for process, _, _ in self._workers:
+            process.kill()
+        for process, pipe, _ in self._workers:
+            process.join(_EXIT_WAIT_S)
+            pipe.close()
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A new process inherits the mask, so Ctrl-C cannot reach it before it has chosen to ignore that."""
+    if sys.platform == "win32":
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _work(group: Group, faults: FaultSettings, pipe: Connection, speaks: bool) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher answers Ctrl-C for everyone.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_launcher, args=(speaks,), daemon=True).start()
+    try:
+        if pipe.poll(faults.give_up_s):
+            host_sites(group, pipe.recv(), faults)
+    except RisfleetError as error:
+        pipe.send(error)
+    except MemoryError:
+        pipe.send(RisfleetError(f"the controller of {group[0][0].name} ran out of memory; use fewer samples"))
+    except EOFError:
+        pass
+
+
+def _end_with_launcher(speaks: bool) -> None:
+    launcher = multiprocessing.parent_process()
+    assert launcher
+    launcher.join()
+    with contextlib.suppress(OSError):
+        if speaks:
+            os.write(2, b"error: the launcher was killed, so its controllers have stopped\n")
+    os._exit(1)
