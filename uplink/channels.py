@@ -1,6 +1,7 @@
 """The channels of one round, and drawing them from a layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class Channels:
     @property
     def elements(self) -> int:
         return len(self.h_rb)
+
+    def among(self, devices: list[int]) -> Self:
+        """The channels of some of the devices."""
+        return replace(self, h_kr=self.h_kr[devices], h_kb=self.h_kb[devices], h_ke=self.h_ke[devices])
 
     def paths(self) -> tuple[Complexes, Complexes]:
         """The paths by way of each element (2, K, M) and the direct ones (2, K); base station first."""

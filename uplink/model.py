@@ -6,7 +6,7 @@ Selection and Beamforming Design for RIS-Assisted Federated Learning".
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -84,6 +84,11 @@ class Problem:
             required=np.isin(np.arange(count), indices),
             strict=strict,
         )
+
+    def among(self, devices: list[int]) -> Self:
+        """The problem when only some of the devices are there. As many as before must take part."""
+        names = ("power_w", "compute_s", "model_bits", "min_secrecy_bps", "required")
+        return replace(self, **{name: getattr(self, name)[devices] for name in names})
 
     @property
     def devices(self) -> int:

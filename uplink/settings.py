@@ -67,10 +67,12 @@ class Schedule(Settings):
     strict: bool = True
     """Upload at the secrecy rate, which protects the whole upload."""
     eavesdropper: bool = True
+    compare_without_eavesdropper: bool = True
+    """Train a second time with nobody listening, to show what secrecy costs."""
     phase_bits: Literal[0, 1, 2, 3] = 0
     """0 for continuous phases."""
     max_wait_rounds: int = Field(default=3, ge=0)
-    """A site that has sat out this many rounds in a row must take part in the next."""
+    """A site that has sat out this many rounds in a row takes part in the next, if a secure plan allows."""
 
 
 class UplinkSettings(Settings):

@@ -1,0 +1,132 @@
+"""`risfleet uplink compare`: trains what is missing, measures every planner, and writes the results."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..support.errors import InputError
+from ..support.files import write_atomically
+from ..uplink.agent_settings import AgentSettings
+from ..uplink.comparison import SOLVER, Comparison, Measurement
+from ..uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
+from .uplink_plots import CHANNEL_TITLES, draw_latencies, draw_rewards
+from .uplink_progress import note, training_progress
+
+FORMAT = 1
+_RESULTS = "comparison.json"
+
+
+def compare_planners(
+    comparison: Comparison, out: Path, training: AgentSettings | None, seeds: int = 1
+) -> list[Measurement]:
+    """Write the paper's figures 2 to 4 and their numbers into `out`; without `training`, the solver's only.
+
+    Agents are kept in `out/agents`, and those that are already there are not trained again.
+    """
+    folder = AgentFolder(out / "agents")
+    runs = planned_runs(comparison.settings, training, seeds) if training else []
+    found = {run: folder.find(run) for run in runs}
+    missing = [run for run in runs if not found[run]]
+    if missing:
+        require_torch("; or give --no-agents")
+    _check_same_comparison(comparison, out)
+
+    note("Measuring the solver.")
+    measurements = list(comparison.measure_solver())
+    _write_results(comparison, measurements, out)
+    if not runs:
+        return measurements
+    if missing:
+        note(
+            f"The solver's figures are in {out}. Now training {len(missing)} agents, at a few minutes "
+            "for 300 episodes. After Ctrl-C, the same command goes on; --no-agents leaves them out."
+        )
+    agents = {}
+    for run in runs:
+        if not (agent := found[run]):
+            title = f"{missing.index(run) + 1}/{len(missing)} {run.name}"
+            with training_progress(title, run.training.episodes) as on_episode:
+                agent = folder.train(run, on_episode)
+        agents[run] = agent
+    note("Measuring the agents.")
+    measurements += comparison.measure_agents(agents)
+    draw_rewards(agents, out / "figure2-rewards.png")
+    _write_results(comparison, measurements, out)
+    return measurements
+
+
+def _described(comparison: Comparison) -> dict[str, Any]:
+    return {"format": FORMAT, **vars(comparison), "settings": comparison.settings.model_dump(mode="json")}
+
+
+def _check_same_comparison(comparison: Comparison, out: Path) -> None:
+    """A comparison may go on in its own folder, but does not overwrite another's results."""
+    if not (out / _RESULTS).exists():
+        return
+    try:
+        same = _described(comparison).items() <= json.loads((out / _RESULTS).read_bytes()).items()
+    except (OSError, ValueError, AttributeError):
+        same = False
+    if not same:
+        raise InputError(f"{out} holds a comparison with other settings; choose another --out")
+
+
+def _write_results(comparison: Comparison, measurements: Sequence[Measurement], out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {out}: {error.strerror}") from error
+    results = _described(comparison) | {"results": [_as_json(point) for point in measurements]}
+    write_atomically(out / _RESULTS, json.dumps(results, indent=1, allow_nan=False).encode())
+    for kind in CHANNEL_KINDS:
+        sweeps = ("model_bits", "elements", "bandwidth_hz")
+        draw_latencies(measurements, kind, sweeps, out / f"figure3-{kind}-channels.png")
+    draw_latencies(measurements, "new", ("epsilon",), out / "figure4-epsilon.png")
+
+
+def _as_json(point: Measurement) -> dict[str, Any]:
+    def finite(value: float) -> float | None:
+        return float(value) if math.isfinite(value) else None
+
+    return {
+        "planner": point.planner,
+        "channels": point.channels,
+        "sweep": point.sweep or None,
+        "value": finite(point.value),
+        "feasible_share": point.feasible_share,
+        "median_s": finite(point.median_s),
+        "median_s_by_seed": [finite(median_s) for median_s in np.median(point.latency_s, axis=1)],
+        "feasible_median_s": finite(point.feasible_median(point.latency_s)),
+        "median_secret_fraction": finite(point.feasible_median(point.secret_fraction)),
+    }
+
+
+def comparison_lines(measurements: Sequence[Measurement]) -> Iterator[str]:
+    """A table for each kind of channel, at the scenario's own settings."""
+    for kind in CHANNEL_KINDS:
+        rows = {point.planner: point for point in measurements if (point.channels, point.sweep) == (kind, "")}
+        yield f"{CHANNEL_TITLES[kind]:24}feasible  median, s  ÷ solver  mean excess  TD3's gain  secret"
+        for name, point in rows.items():
+            ratios = point.ratios_to(rows[SOLVER])
+            is_rival = "TD3" in rows and name != "TD3" and not name.startswith(SOLVER)
+            gains = 1 - rows["TD3"].ratios_to(point) if is_rival else np.empty(0)
+            cells = (
+                f"{point.feasible_share:8.0%}",
+                f"{point.median_s:9.3f}",
+                f"{np.median(ratios):8.2f}" if ratios.size else " " * 8,
+                f"{ratios.mean() - 1:11.1%}" if ratios.size else " " * 11,
+                f"{np.median(gains):10.0%}" if gains.size else " " * 10,
+                f"{point.feasible_median(point.secret_fraction):6.0%}" if point.feasible_share else "",
+            )
+            yield f"{name:24}{'  '.join(cells)}".rstrip()
+            if len(point.latency_s) > 1:
+                seeds = zip(np.isfinite(point.latency_s).mean(axis=1), point.latency_s, strict=True)
+                for seed, (share, latency_s) in enumerate(seeds):
+                    yield f"{f'  seed {seed}':24}{share:8.0%}  {np.median(latency_s):9.3f}"
+        yield ""
+    yield "The median counts an infeasible plan as infinite. The next three columns go draw by draw,"
+    yield "where both plans are feasible. Secret is the median share of an upload that is protected."

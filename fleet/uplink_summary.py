@@ -1,0 +1,90 @@
+"""What the uplink adds to a run's summary, and to its closing lines."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..ps.training import Observer, RoundReport
+from .scenario import Scenario
+
+Record = Mapping[str, Any]
+"""A round's line of metrics.jsonl."""
+
+
+def uplink_summary(scenario: Scenario, records: Iterable[Record]) -> dict[str, Any]:
+    """The `uplink` entry of summary.json. Its times are simulated, not measured."""
+    assert scenario.uplink
+    rounds = list(records)
+    plans = [record["uplink"] for record in rounds if record["sites"]]
+    turns = Counter(name for record in rounds for name in record["sites"])
+    return {
+        "simulated": True,
+        "strict": scenario.uplink.schedule.strict,
+        "upload_bits": plans[0]["upload_bits"] if plans else None,
+        "air_time_s": sum(plan["air_time_s"] for plan in plans),
+        "latency_s": sum(plan["latency_s"] for plan in plans),
+        "least_secret_fraction": min((plan["secret_fraction"] for plan in plans), default=None),
+        "rounds_without_plan": len(rounds) - len(plans),
+        "failed": dict(Counter(name for record in rounds for name in record["uplink"].get("failed", ()))),
+        "turns": {name: turns[name] for name in scenario.names},
+        "longest_wait_rounds": {name: _longest_wait(name, rounds) for name in scenario.names},
+    }
+
+
+def _longest_wait(name: str, rounds: Sequence[Record]) -> int:
+    longest = wait = 0
+    for record in rounds:
+        wait = 0 if name in record["sites"] else wait + 1
+        longest = max(longest, wait)
+    return longest
+
+
+class _Recorder(Observer):
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self.records: list[Record] = []
+
+    def round_ended(self, report: RoundReport) -> None:
+        self.records.append({"sites": [self._names[site] for site in report.sites], **report.selection})
+
+
+def without_eavesdropper(scenario: Scenario) -> dict[str, Any] | None:
+    """The figures of the same run with nobody listening, if the scenario asks for them.
+
+    It trains every site in this process, so it is for `run` only.
+    """
+    from .in_memory import run_in_memory
+    from .summary import summarise
+
+    uplink = scenario.uplink
+    if not (uplink and uplink.schedule.eavesdropper and uplink.schedule.compare_without_eavesdropper):
+        return None
+    unheard = scenario.model_copy(update={"uplink": uplink.changed({"schedule.eavesdropper": False})})
+    recorder = _Recorder(scenario.names)
+    figures = summarise(unheard, run_in_memory(unheard, recorder)) | uplink_summary(unheard, recorder.records)
+    return {key: figures[key] for key in ("worst_accuracy", "mean_accuracy", "air_time_s", "turns")}
+
+
+def uplink_lines(summary: Mapping[str, Any]) -> list[str]:
+    """Plain text for the end of a run."""
+    uplink, rounds = summary["uplink"], summary["rounds"]
+    lines = []
+    if uplink["upload_bits"]:
+        turns = ", ".join(f"{name} {count}" for name, count in uplink["turns"].items())
+        lines += [
+            f"Simulated uplink: {uplink['air_time_s']:.2f} s on the air; each upload is "
+            f"{uplink['upload_bits'] / 1e6:.2f} Mbit, and {uplink['least_secret_fraction']:.1%} of it "
+            f"{'is' if uplink['strict'] else 'or more is'} secret.",
+            f"Turns in {rounds} rounds: {turns}.",
+        ]
+    if uplink["rounds_without_plan"]:
+        lines.append(
+            f"{uplink['rounds_without_plan']} of {rounds} rounds had no secure plan, and uploaded nothing "
+            f"(failed: {', '.join(uplink['failed'])})."
+        )
+    if unheard := uplink.get("without_eavesdropper"):
+        lines.append(
+            f"Worst site: {summary['worst_accuracy']:.1%} with the eavesdropper; "
+            f"{unheard['worst_accuracy']:.1%} without, in {unheard['air_time_s']:.2f} s on the air."
+        )
+    return lines
