@@ -7,8 +7,11 @@ import numpy as np
 
 from ..radio.rician import draw_rician, line_array_response, path_gain
 from ..support.arrays import Complexes, Floats
+from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .settings import Layout
+
+MAX_DRAWN_PATHS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -71,4 +74,6 @@ def draw_channels(layout: Layout, rng: np.random.Generator) -> Channels:
 
 def seeded_draws(layout: Layout, count: int, seed: int = 0) -> list[Channels]:
     """The first `count` draws that belong to `seed`."""
+    if (paths := count * len(layout.devices_m) * layout.elements) > MAX_DRAWN_PATHS:
+        raise InputError(f"draws × devices × elements is {paths:,}, over the limit of {MAX_DRAWN_PATHS:,}")
     return [draw_channels(layout, random_stream(seed, "channels", index)) for index in range(count)]
