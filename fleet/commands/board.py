@@ -5,7 +5,7 @@ import math
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -52,11 +52,11 @@ def make_emulator(
     return Emulator(device, link=link, tcp_port=tcp or 0, baud=baud, faults=Faults.from_options(faults or ()))
 
 
-def serve_until_stopped(emulator: "Emulator") -> None:
+def serve_until_stopped(emulator: "Emulator", *further_lines: str) -> None:
     """Print `ready PORT`, and serve until Ctrl-C or SIGTERM."""
     signal.signal(signal.SIGTERM, lambda *_: emulator.stop())
     with suppress(KeyboardInterrupt):
-        print(f"ready {emulator.port}", flush=True)
+        print("\n".join([f"ready {emulator.port}", *further_lines]), flush=True)
         emulator.serve()
 
 
@@ -67,11 +67,34 @@ def sim_opensourceris(
     baud: Baud = 0,
     fault: FaultOptions = None,
     serial_number: Annotated[int, typer.Option(min=0, max=999, help="The board's serial number.")] = 0,
+    meter: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="PORT", help="Also serve a SCPI power meter; 0 picks a port."),
+    ] = None,
+    scenario: Annotated[str, typer.Option(metavar="NAME|FILE", help="The meter's channel.")] = "bench",
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="That scenario's site.")] = None,
+    meter_fault: Annotated[
+        Literal["max-hold", "lag", "deaf"] | None, typer.Option(help="Spoil the meter's readings.")
+    ] = None,
+    measurement_s: Annotated[float, typer.Option(min=0, max=60, help="What a measurement takes.")] = 0.0,
 ) -> None:
-    """The OpenSourceRIS board with its stock firmware, true to the byte."""
+    """The OpenSourceRIS board with its stock firmware, true to the byte, and a meter that reads it."""
     from ...firmware_sim.opensourceris import EmulatedOpenSourceRis
 
-    serve_until_stopped(make_emulator(EmulatedOpenSourceRis(serial_number), link, tcp, baud, fault))
+    board = EmulatedOpenSourceRis(serial_number)
+    if meter is None:
+        if site or meter_fault or measurement_s or scenario != "bench":
+            raise typer.BadParameter("the meter's options need it", param_hint="--meter")
+        serve_until_stopped(make_emulator(board, link, tcp, baud, fault))
+        return
+
+    from ...firmware_sim.meter_server import MeterServer
+    from ..emulated_bench import emulated_meter
+    from ..scenario_files import load_scenario
+
+    instrument = emulated_meter(board, load_scenario(scenario), site, meter_fault)
+    with MeterServer(instrument, meter, measurement_s) as server:
+        serve_until_stopped(make_emulator(board, link, tcp, baud, fault), f"meter {server.resource}")
 
 
 @app.command("list")

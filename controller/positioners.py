@@ -1,0 +1,72 @@
+"""Where the receiver is to go, and the ways to get it there."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from ..hil.errors import HardwareError
+from ..hil.scpi import ScpiInstrument, is_query
+from ..hil.user_code import load_callable
+from ..radio.cells import number, read_rows
+from ..support.errors import InputError
+from .sweep_log import Position
+
+Positioner: TypeAlias = Callable[..., object]
+"""Takes a position's coordinates, and returns once the receiver stands still there."""
+
+MAX_POSITIONS = 1_000_000
+_MOVE_TIMEOUT_S = 300.0
+
+
+def read_positions(path: Path) -> list[Position]:
+    """A table with one position in each row, in whatever coordinates the positioner takes."""
+    positions: list[Position] = []
+    for line, cells in read_rows(path):
+        position = tuple(value for value in map(number, cells) if value is not None)
+        if not position and not positions:
+            continue  # A title or a header.
+        expected = len(positions[0]) if positions else len(cells)
+        if not len(position) == len(cells) == expected:
+            raise InputError(f"{path}, line {line}: expected {expected} numbers, not {cells!r:.80}")
+        positions.append(position)
+        if len(positions) > MAX_POSITIONS:
+            raise InputError(f"{path}: more than the limit of {MAX_POSITIONS:,} positions")
+    if not positions:
+        raise InputError(f"{path}: holds no positions")
+    return positions
+
+
+@contextmanager
+def open_positioner(reference: str, command: str | None = None) -> Iterator[Positioner]:
+    """The function `FILE.py:NAME` or `MODULE:NAME`, or a VISA resource with the SCPI `command` that moves it.
+
+    In the command, `{0}`, `{1}` and so on stand for the coordinates.
+    """
+    if ("::" in reference) != (command is not None):
+        raise InputError("a --positioner that is a VISA resource needs --move, and a function takes none")
+    if command is None:
+        yield _reporting_failures(load_callable(reference), reference)
+        return
+    with closing(ScpiInstrument(reference, timeout_s=_MOVE_TIMEOUT_S)) as instrument:
+
+        def move(*position: float) -> None:
+            try:
+                text = command.format(*position)
+            except (LookupError, ValueError, AttributeError, TypeError):
+                raise InputError(
+                    f"--move {command!r}: write the coordinates as {{0}} to {{{len(position) - 1}}}"
+                ) from None
+            instrument.send([text] if is_query(text) else [text, "*OPC?"])
+
+        yield move
+
+
+def _reporting_failures(function: Positioner, name: str) -> Positioner:
+    def move(*position: float) -> None:
+        try:
+            function(*position)
+        except Exception as error:
+            raise HardwareError(f"{name} failed at {position}: {type(error).__name__}: {error}") from error
+
+    return move

@@ -1,0 +1,92 @@
+"""Records a real site's sweeps: which patterns to read, and into which table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..controller.collecting import Recording, Route, Watcher
+from ..controller.settings import Site, SiteSettings, patterns_beside
+from ..controller.sweep_log import SweepLog, has_content
+from ..models.features import Features, ProbeFeatures
+from ..models.runtime import Classifier
+from ..radio.pattern_files import PatternFile, read_patterns
+from ..support.errors import InputError
+from ..support.probe import Probe
+from .hardware import open_bench, site_codebook
+from .planned_features import planned_features
+from .scenario import Scenario
+
+
+def collect(
+    scenario: Scenario,
+    site: Site,
+    route: Route,
+    watcher: Watcher | None = None,
+    *,
+    check: bool = True,
+    drift_limit_db: float = 1.0,
+) -> SweepLog:
+    """Record the sweeps that the site's `data` table still lacks. `run` then trains on that table."""
+    settings, watcher = site.settings, watcher or Watcher()
+    if settings.data is None or settings.source != "table" or settings.columns or settings.layout != "long":
+        raise InputError(
+            f'site {site.name} needs data = "sweeps.csv" to record into, and no `columns` or `layout`'
+        )
+    if settings.data.is_relative_to(Path(__file__).with_name("scenarios")):
+        raise InputError("record with a copy of the built-in scenario: risfleet init bench > bench.toml")
+    with open_bench(site) as bench:
+        watcher.preparing()
+        patterns = patterns_to_record(scenario, site)
+        recording = Recording(settings.data, patterns, bench.surface.state_count, route)
+        if recording.remaining != 0:
+            recording.record(bench, bench, watcher, check=check, drift_limit_db=drift_limit_db)
+    return recording.log
+
+
+def patterns_to_record(scenario: Scenario, site: Site) -> PatternFile:
+    """The site's codebook as the scenario now gives it, and the summed beams that the fleet probes with."""
+    drawn = replace(site, settings=_as_drawn(site.settings))
+    names, codebook = site_codebook(drawn)
+    if drawn.pattern_file and (drawn.pattern_file.probes or not site.settings.surface):
+        return drawn.pattern_file
+    probes = [probe for probe in _fleet_probes(scenario, drawn) if probe.pattern is None]
+    if any(max(probe.beams) >= len(names) for probe in probes):
+        raise InputError(f"the fleet's probes are for a larger codebook than the {len(names)} of {site.name}")
+    named = {f"probe-{number}": probe for number, probe in enumerate(probes, 1)}
+    states = np.vstack([codebook, drawn.codebook.probe_patterns(probes)]) if probes else codebook
+    return PatternFile(dict(zip([*names, *named], states, strict=True)), named)
+
+
+def _as_drawn(settings: SiteSettings) -> SiteSettings:
+    """The site without its table, and so without the patterns that an earlier recording left."""
+    patterns = settings.patterns
+    if settings.data and patterns == patterns_beside(settings.data) and not has_content(patterns):
+        patterns = None
+    return settings.model_copy(update={"data": None, "patterns": patterns})
+
+
+def _fleet_probes(scenario: Scenario, drawn: Site) -> Sequence[Probe]:
+    """All sites must read the same probes: an earlier model's, those already recorded, or else new ones."""
+    if scenario.training.start_from:
+        return _probes_of(Classifier.load(scenario.training.start_from).card.features)
+    tables = {site.name: site for site in scenario.sites() if site.settings.source == "table"}
+    for site in [tables.pop(drawn.name), *tables.values()]:
+        data = site.settings.data
+        if data and has_content(data):
+            if not patterns_beside(data).is_file():
+                return ()
+            states = len(site.panel.states) if site.settings.surface else 2
+            return list(read_patterns(patterns_beside(data), None, states).probes.values())
+    # Sums are searched for among beams, by each site's drawing. Other tables offer only single patterns.
+    sites = [_as_drawn(site) for site in scenario.site if site.surface and site.source != "channels"]
+    if drawn.codebook.directions_deg is None or any(not site.settings.board for site in tables.values()):
+        return ()
+    return _probes_of(planned_features(scenario.model_copy(update={"site": tuple(sites)})))
+
+
+def _probes_of(features: Features) -> Sequence[Probe]:
+    if not isinstance(features, ProbeFeatures):
+        raise InputError("training.start_from is a model that reads no probes, so no bench can feed it")
+    return features.probes
