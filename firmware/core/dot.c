@@ -62,21 +62,22 @@ __attribute__((naked, noinline)) uint32_t rf_pair_sum(IN_REGISTER const int16_t 
 
 #else
 
-static inline uint32_t row(const int16_t *x, const int8_t *w) {
-    return (uint32_t)((x[0] + w[0]) * (x[2] + w[1])) + (uint32_t)((x[1] + w[2]) * (x[3] + w[3]));
-}
-
+/* Two rows at a time: four would not fit the registers of small cores. */
 const uint8_t *rf_dot4(uint32_t sums[4], const int16_t *levels, const uint8_t *group, uint32_t count) {
-    uint32_t a = rf_u32(group), b = rf_u32(group + 4), c = rf_u32(group + 8), d = rf_u32(group + 12);
-    const int8_t *weights = (const int8_t *)group + 16;
-    for (const int16_t *end = levels + count; levels != end; levels += 4, weights += 16) {
-        a += row(levels, weights);
-        b += row(levels, weights + 4);
-        c += row(levels, weights + 8);
-        d += row(levels, weights + 12);
+    for (unsigned row = 0; row < 4; row += 2) {
+        uint32_t a = rf_u32(group + 4 * row), b = rf_u32(group + 4 * row + 4);
+        const int8_t *weights = (const int8_t *)group + 16 + 4 * row;
+        for (uint32_t i = 0; i < count; i += 4) {
+            const int8_t *w = weights + 4 * i;
+            const int16_t *x = levels + i;
+            a += (uint32_t)((x[0] + w[0]) * (x[2] + w[1]));
+            b += (uint32_t)((x[0] + w[4]) * (x[2] + w[5]));
+            a += (uint32_t)((x[1] + w[2]) * (x[3] + w[3]));
+            b += (uint32_t)((x[1] + w[6]) * (x[3] + w[7]));
+        }
+        sums[row] = a, sums[row + 1] = b;
     }
-    sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;
-    return (const uint8_t *)weights;
+    return group + 16 + 4 * count;
 }
 
 uint32_t rf_pair_sum(const int16_t *levels, uint32_t count) {
