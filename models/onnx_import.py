@@ -12,10 +12,11 @@ from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.files import read_bytes
 from ..support.seeding import random_stream
+from .affine import Affine
 from .card import ModelCard
-from .dense import Dense, float_scores, layer_sizes
+from .dense import Activation, Dense, float_scores, layer_sizes
 from .integer import check_sizes
-from .onnx_trace import FLOAT_TYPES, Affine, Ranked, trace
+from .onnx_trace import FLOAT_TYPES, Ranked, trace
 from .runtime import open_session
 
 MAX_FILE_BYTES = 100_000_000
@@ -36,6 +37,7 @@ def import_onnx(path: Path) -> ImportedModel:
     content = read_bytes(path, MAX_FILE_BYTES)
     try:
         model = _parse(content, path.parent)
+        _drop_zip_maps(model.graph)
         source = _only_input(model)
         result = trace(model, source.name, start := _input_tensor(source))
         if isinstance(result, Affine):
@@ -46,7 +48,7 @@ def import_onnx(path: Path) -> ImportedModel:
         if not all(np.isfinite(layer.weights).all() and np.isfinite(layer.bias).all() for layer in layers):
             raise InputError("some of its weights are not finite; its training may have diverged")
         _check_against_runtime(model, source, start, result, layers)
-        layers = _without_final_squashing(layers)
+        layers = _without_final_squashing(layers, result.scores.bare_activation)
         check_sizes(layer_sizes(layers))
         classes = len(layers[-1].bias)
         if result.labels and len(result.labels) != classes:
@@ -80,6 +82,16 @@ def _parse(content: bytes, folder: Path) -> onnx.ModelProto:
     except (onnx.checker.ValidationError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"its weights are damaged: {error}") from error
     return inliner.inline_local_functions(model) if model.functions else model
+
+
+def _drop_zip_maps(graph: onnx.GraphProto) -> None:
+    """They only name the scores, and those of scikit-learn's float64 exports are invalid."""
+    for node in graph.node:
+        if node.op_type == "ZipMap":
+            node.CopyFrom(helper.make_node("Identity", node.input, node.output))
+    for value in (*graph.output, *graph.value_info):
+        if value.type.HasField("sequence_type"):
+            value.ClearField("type")
 
 
 def _only_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:
@@ -138,8 +150,6 @@ def _check_against_runtime(
 
 
 def _same_choices(first: Any, ours: Floats, result: Ranked, tolerance: float) -> bool:
-    if isinstance(first, list):  # ZipMap's dictionaries, whose order may not be that of the scores.
-        return len(first) == len(ours)
     if not result.chosen:
         theirs = first.reshape(ours.shape)
         return bool(
@@ -152,11 +162,9 @@ def _same_choices(first: Any, ours: Floats, result: Ranked, tolerance: float) ->
     return bool((near_best & (first.reshape(-1, 1) == labels)).any(axis=1).all())
 
 
-def _without_final_squashing(layers: tuple[Dense, ...]) -> tuple[Dense, ...]:
+def _without_final_squashing(layers: tuple[Dense, ...], last: Activation | None) -> tuple[Dense, ...]:
     """A last Sigmoid or Tanh changes no ranking. One probability becomes two classes, split at a half."""
-    last, classes = layers[-1], len(layers[-1].bias)
-    bare = len(layers) > 1 and np.array_equal(last.weights, np.eye(len(last.weights))) and not last.bias.any()
-    squashing = layers[-2].activation.name if bare and layers[-2].activation else None
+    classes, squashing = len(layers[-1].bias), last and last.name
     if classes > 1:
         return (
             (*layers[:-2], replace(layers[-2], activation=None))

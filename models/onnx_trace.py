@@ -14,58 +14,17 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ..support.arrays import Floats
 from ..support.errors import InputError
+from .affine import Affine
 from .dense import RELU, Activation, Dense
-from .integer import MAX_INPUTS
 from .runtime import open_session
 
 CURVES = {"Celu", "Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid"}
 CURVES |= {"Softplus", "Softsign", "Tanh"}
 _RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
+_SELECTIONS = {"ArrayFeatureExtractor", "Gather", "Slice", "Transpose"}
 _UNCHANGED = {"Cast", "Dropout", "Identity"}
 _RANKINGS = {"ArgMax", "LogSoftmax", "Softmax"}
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """A tensor that, flattened for each of `batch` samples, is `output of layers @ weights + bias`."""
-
-    layers: tuple[Dense, ...]
-    weights: Floats
-    bias: Floats
-    shape: tuple[int, ...]
-    batch: int
-
-    @classmethod
-    def after(cls, layers: tuple[Dense, ...], shape: tuple[int, ...], batch: int) -> "Affine":
-        width = math.prod(shape) // batch
-        if not 0 < width <= MAX_INPUTS:
-            raise InputError(f"a layer has {width:,} inputs, and a board's memory takes 1 to {MAX_INPUTS:,}")
-        return cls(layers, np.eye(width), np.zeros(width), shape, batch)
-
-    def spread(self, constant: Any) -> Floats:
-        """A constant's value at each of one sample's places."""
-        shape = np.broadcast_shapes(np.shape(constant), self.shape)
-        return np.array(np.broadcast_to(constant, shape).flat[: len(self.bias)], np.float64)
-
-    def scaled(self, factor: Any = 1.0, term: Any = 0.0) -> "Affine":
-        shape = np.broadcast_shapes(np.shape(factor), np.shape(term), self.shape)
-        if math.prod(shape) != math.prod(self.shape):
-            raise ValueError("it broadcasts the samples")
-        factors = self.spread(factor)
-        return replace(
-            self, weights=self.weights * factors, bias=self.bias * factors + self.spread(term), shape=shape
-        )
-
-    def times(self, matrix: Any) -> "Affine":
-        if np.ndim(matrix) != 2 or self.shape[-1] != len(self.bias):
-            raise ValueError("it does not multiply each whole sample by one matrix")
-        shape = (*self.shape[:-1], matrix.shape[1])
-        return replace(self, weights=self.weights @ matrix, bias=self.bias @ matrix, shape=shape)
-
-    def require_whole_sample(self, axis: int) -> None:
-        if self.shape[axis] != len(self.bias):
-            raise ValueError("its axis does not run along a sample")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +75,7 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     varying = [value for value in inputs if isinstance(value, Affine)]
     if not varying:
         return _evaluate(model, node, inputs)
-    x = varying[0]
+    x: Affine = varying[0]
     if operator in _RESHAPES or operator == "Shape":
         result = _evaluate(model, node, [np.zeros(x.shape, np.float32), *inputs[1:]])
         return result if operator == "Shape" else replace(x, shape=result.shape)
@@ -125,8 +84,11 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     if operator in _RANKINGS:
         x.require_whole_sample(attributes.get("axis", 0 if operator == "ArgMax" else -1))
         return Ranked(x, node.input[0], chosen=operator == "ArgMax")
-    if operator == "ZipMap":
-        return Ranked(x, node.input[0], chosen=False)
+    if operator in _SELECTIONS and inputs[0] is x:
+        places = np.arange(math.prod(x.shape), dtype=np.float32).reshape(x.shape)
+        return x.selected(_evaluate(model, node, [places, *inputs[1:]]).astype(int))
+    if operator == "Mul" and len(varying) == 2 and (gated := _gated(*varying) or _gated(*varying[::-1])):
+        return gated
     if operator == "Relu" or operator in CURVES:
         activation = RELU if operator == "Relu" else _curve(model, node, inputs[1:])
         return Affine.after((*x.layers, Dense(x.weights, x.bias, activation)), x.shape, x.batch)
@@ -137,6 +99,16 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     if len(varying) > 1:
         raise ValueError("it joins two branches, and a board runs only one chain of dense layers")
     return _affine_step(operator, attributes, inputs, x)
+
+
+def _gated(x: Affine, gate: Affine) -> Affine | None:
+    """x·f(x), as exporters spell SiLU, is one activation."""
+    if (inner := gate.bare_activation) is None:
+        return None
+    if gate.layers[-1].weights is not x.weights or gate.layers[-1].bias is not x.bias:
+        return None
+    product = Activation("Mul", lambda values: values * inner.apply(values))
+    return replace(gate, layers=(*x.layers, Dense(x.weights, x.bias, product)))
 
 
 def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x: Affine) -> Affine:
@@ -174,7 +146,7 @@ def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x
 
 def _after_ranking(operator: str, attributes: dict[str, Any], inputs: list[Any]) -> Ranked:
     ranked = next(value for value in inputs if isinstance(value, Ranked))
-    if operator in _RESHAPES | _UNCHANGED or (operator in ("Log", "ZipMap") and not ranked.chosen):
+    if operator in _RESHAPES | _UNCHANGED or (operator == "Log" and not ranked.chosen):
         return ranked
     if operator == "ArgMax" and not ranked.chosen:
         return replace(ranked, chosen=True)

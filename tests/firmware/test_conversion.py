@@ -116,6 +116,11 @@ SPELLINGS = {
     "gemm with no bias": ([("Gemm", normal(12, 5))], {}),
     "dropout and log-softmax": ([("Dropout",), *MLP, ("LogSoftmax",)], {}),
     "a saturating sigmoid": ([*MLP, ("Mul", 3.0), ("Sigmoid",)], {}),
+    "silu": ([*dense(12, 16), ("Sigmoid",), ("Mul", "v1"), *dense(16, 5)], {}),
+    "picking and permuting": (
+        [("Transpose", {"perm": [0, 2, 1]}), ("Flatten",), *MLP, ("Gather", [4, 0, 2], {"axis": 1})],
+        {"shape": (2, 3, 4)},
+    ),
     "a last relu": ([*MLP, ("Relu",)], {}),
     "dead units": ([*dense(12, 16), ("Mul", np.arange(16.0) % 2), ("Relu",), *dense(16, 5)], {}),
     "two classes, as scikit-learn has them": (
@@ -140,6 +145,13 @@ def test_the_ways_that_exporters_spell_an_mlp(chain, name):
     steps, options = SPELLINGS[name]
     path, samples = chain(*steps, **options), normal(400, 12)
     assert np.mean(int8_choices(path, normal(500, 12), samples) == runtime_choices(path, samples)) >= 0.97
+
+
+def test_a_float64_zip_map_which_onnxruntime_refuses_is_read(chain):
+    samples, zip_map = normal(400, 12), ("ZipMap", {"classlabels_int64s": list(range(5)), **ML})
+    wanted = runtime_choices(chain(*MLP, dtype=np.float64), samples)
+    path = chain(*MLP, ("Softmax",), zip_map, dtype=np.float64)
+    assert np.mean(int8_choices(path, normal(500, 12), samples) == wanted) >= 0.97
 
 
 def test_one_probability_makes_two_classes(chain):
