@@ -101,6 +101,7 @@ def _as_json(point: Measurement) -> dict[str, Any]:
         "median_s": finite(point.median_s),
         "median_s_by_seed": [finite(median_s) for median_s in np.median(point.latency_s, axis=1)],
         "feasible_median_s": finite(point.feasible_median(point.latency_s)),
+        "feasible_mean_s": finite(point.feasible_mean_s),
         "median_secret_fraction": finite(point.feasible_median(point.secret_fraction)),
     }
 

@@ -71,6 +71,8 @@ def draw_latencies(measurements: Iterable[Measurement], kind: str, sweeps: Seque
     """Figures 3 and 4: a column for each sweep, with the share of feasible plans under each latency."""
     figure = Figure(figsize=(2.5 + 3.2 * len(sweeps), 5.2), layout="constrained")
     grid = figure.subplots(2, len(sweeps), sharex="col", sharey="row", squeeze=False, height_ratios=(5, 2))
+    # ε matters in few draws, so it moves the mean and hardly the median.
+    by_mean = "epsilon" in sweeps
     lines: dict[tuple[str, str], list[Measurement]] = {}
     for point in measurements:
         if point.channels == kind and point.sweep in sweeps:
@@ -80,19 +82,19 @@ def draw_latencies(measurements: Iterable[Measurement], kind: str, sweeps: Seque
         title, unit = _SWEEP_AXES[sweep]
         planner, _, baseline = label.partition(" + ")
         values = [point.value / unit for point in points]
-        latencies_s = [point.feasible_median(point.latency_s) for point in points]
+        latencies_s = [p.feasible_mean_s if by_mean else p.feasible_median(p.latency_s) for p in points]
         shares = [100 * point.feasible_share for point in points]
         style = {"color": _COLOURS.get(planner), "markersize": 4, "linewidth": 1.2}
         upper.plot(values, latencies_s, _STYLES[baseline], label=label, **style)
         lower.plot(values, shares, _STYLES[baseline], **style)
         lower.set_xlabel(title)
     latency, feasible = grid[:, 0]
-    if any(point.feasible_share for points in lines.values() for point in points):
+    if not by_mean and any(point.feasible_share for points in lines.values() for point in points):
         latency.set_yscale("log")
         latency.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         latency.yaxis.set_major_formatter(FormatStrFormatter("%g"))
         latency.yaxis.set_minor_formatter(NullFormatter())
-    latency.set_ylabel("Median latency of feasible plans, s")
+    latency.set_ylabel(f"{'Mean' if by_mean else 'Median'} latency of feasible plans, s")
     feasible.set(ylabel="Feasible, %", ylim=(-5, 105))
     for axes in figure.axes:
         axes.grid(alpha=0.3)

@@ -46,6 +46,11 @@ class Measurement:
         """The median latency, with an infeasible plan counted as infinite."""
         return float(np.median(self.latency_s))
 
+    @property
+    def feasible_mean_s(self) -> float:
+        """The mean latency of the feasible plans, or NaN if there is none."""
+        return float(self.latency_s[np.isfinite(self.latency_s)].mean()) if self.feasible_share else math.nan
+
     def feasible_median(self, values: Floats) -> float:
         """The median of `values` over the feasible plans, or NaN if there is none."""
         feasible = np.isfinite(self.latency_s)

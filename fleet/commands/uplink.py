@@ -62,7 +62,7 @@ def draw(
     layout = _settings(scenario, changes).layout
     _check_new(out)
     write_channels(out, seeded_draws(layout, draws, seed))
-    print(f"Wrote {draws} draws for {len(layout.devices_m)} devices and {layout.elements} elements to {out}.")
+    print(f"Wrote {out}: n = {draws}, K = {len(layout.devices_m)}, M = {layout.elements}.")
 
 
 @app.command()
