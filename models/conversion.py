@@ -23,6 +23,7 @@ from .quantise import Calibration, Quantised, quantise
 MIN_AGREEMENT = 0.95
 MIN_SAMPLES = 16
 _SAMPLES_USED = 8000
+_BEAM_TO_SCATTER = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Conversion:
     test_levels: Indices
     """(n, F): those samples, as a board takes them."""
     calibrated: bool
-    """False where the samples were drawn at random within the model's own ranges."""
+    """False where the samples were made up from the model's metadata."""
 
 
 def convert(
@@ -56,8 +57,8 @@ def convert(
             raise InputError(
                 f"calibration needs at least {MIN_SAMPLES} unlike samples; a few hundred are better"
             )
-    elif probing or known:
-        samples = _random_samples(probing, known)
+    elif card and (probing or known):
+        samples = _stand_in_samples(card, known)
     else:
         raise InputError(
             f"{model}: does not say what range its features have; give typical ones "
@@ -98,12 +99,19 @@ def _known_ranges(card: ModelCard | None, sizes: tuple[int, ...]) -> list[Floats
     return [np.array(card.ranges.low[: sizes[0]]), *(high for high in highs if len(high))]
 
 
-def _random_samples(probing: ProbeFeatures | None, known: list[Floats]) -> Floats:
+def _stand_in_samples(card: ModelCard, known: list[Floats]) -> Floats:
+    """Raw samples never leave a site, so make up ones like them."""
     rng = random_stream(0, "stand-in samples")
-    if probing:
-        rayleigh_dbm = 10 * np.log10(rng.exponential(size=(_SAMPLES_USED, len(probing.probes))))
-        return probing.make(rayleigh_dbm).astype(np.float64)
-    return known[0] + (known[1] - known[0]) * rng.beta(3, 3, (_SAMPLES_USED, len(known[0])))
+    if not isinstance(card.features, ProbeFeatures):
+        return known[0] + (known[1] - known[0]) * rng.beta(3, 3, (_SAMPLES_USED, len(known[0])))
+    fields = rng.normal(size=(_SAMPLES_USED, len(card.features.probes), 2)) @ [1, 1j]
+    if card.patterns:
+        # Beside that scatter, each receiver gets the wave that one of the codebook's patterns suits best.
+        phases = np.exp(2j * np.pi * card.patterns.states / card.patterns.state_count)
+        codebook, probes = np.split(phases, [len(card.pattern_names)])
+        beams = rng.choice(codebook.conj() @ probes.T, _SAMPLES_USED)
+        fields += _BEAM_TO_SCATTER * beams / np.maximum(np.abs(beams).mean(axis=1, keepdims=True), 1)
+    return card.features.make(20 * np.log10(np.abs(fields))).astype(np.float64)
 
 
 def _feature_table(probing: ProbeFeatures, quantised: Quantised) -> FeatureTable:

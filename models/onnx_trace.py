@@ -75,7 +75,7 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     varying = [value for value in inputs if isinstance(value, Affine)]
     if not varying:
         return _evaluate(model, node, inputs)
-    x: Affine = varying[0]
+    x = varying[0]
     if operator in _RESHAPES or operator == "Shape":
         result = _evaluate(model, node, [np.zeros(x.shape, np.float32), *inputs[1:]])
         return result if operator == "Shape" else replace(x, shape=result.shape)
@@ -84,9 +84,9 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     if operator in _RANKINGS:
         x.require_whole_sample(attributes.get("axis", 0 if operator == "ArgMax" else -1))
         return Ranked(x, node.input[0], chosen=operator == "ArgMax")
-    if operator in _SELECTIONS and inputs[0] is x:
+    if operator in _SELECTIONS and isinstance(inputs[0], Affine):
         places = np.arange(math.prod(x.shape), dtype=np.float32).reshape(x.shape)
-        return x.selected(_evaluate(model, node, [places, *inputs[1:]]).astype(int))
+        return x.selected(_evaluate(model, node, [places, *inputs[1:]]).astype(np.int64))
     if operator == "Mul" and len(varying) == 2 and (gated := _gated(*varying) or _gated(*varying[::-1])):
         return gated
     if operator == "Relu" or operator in CURVES:

@@ -14,6 +14,7 @@ HEADROOM = 4
 _WEIGHT_MAX = 127
 _LEAST_SHARE = 1 / 256
 _TINY = 1e-30
+_CONTENDERS = 3
 # A multiplier is a fraction of 2³² and must stay below 2³¹, so an output's step is over twice its sum's.
 _LEAST_STEP_RATIO = 2.001
 
@@ -52,6 +53,7 @@ def quantise(layers: Sequence[Dense], calibration: Calibration, common_scale: bo
     layers = [Dense(first.weights, first.sums(offsets), first.activation), *layers[1:]]
     inputs: Floats = calibration.samples - offsets.astype(np.float64)
     input_steps: Floats = steps.astype(np.float64)
+    on_board: Indices = np.rint(inputs / input_steps).astype(np.int64)
     integer_layers = []
     for depth, layer in enumerate(layers):
         sums, table = layer.sums(inputs), None
@@ -80,7 +82,10 @@ def quantise(layers: Sequence[Dense], calibration: Calibration, common_scale: bo
         multipliers = np.maximum(np.ceil(sum_steps / value_steps * 2**32), 1)
         sum_steps = multipliers * value_steps / 2**32
         rounded, bias = _round_together(weights / sum_steps, layer.bias / sum_steps, levels)
-        integer_layers.append(IntegerLayer(rounded, bias, multipliers.astype(np.int32), table))
+        if layer.activation is None:
+            bias = _bias_where_it_counts(bias, sums, sums / sum_steps - on_board @ rounded.astype(float))
+        integer_layers.append(made := IntegerLayer(rounded, bias, multipliers.astype(np.int32), table))
+        on_board = made.activate(made.values(on_board))
     return Quantised(tuple(integer_layers), offsets, steps)
 
 
@@ -122,3 +127,13 @@ def _round_together(weights: Floats, bias: Floats, levels: Floats) -> tuple[Indi
         errors[turn] = (wanted - rounded[row]) / factor[turn, turn]
     corrected = np.clip(np.rint(bias + mean @ (weights - rounded)), -BIAS_MAX, BIAS_MAX)
     return rounded.astype(np.int8), corrected.astype(np.int32)
+
+
+def _bias_where_it_counts(bias: Indices, scores: Floats, exact_bias: Floats) -> Indices:
+    """A class's score matters only where it is among the best, so cancel its mean error there.
+
+    `exact_bias` (n, C) would make each sample's score right. `bias` counts as one more sample.
+    """
+    contends = scores >= np.sort(scores, axis=1)[:, -_CONTENDERS:][:, :1]
+    mean = ((exact_bias * contends).sum(axis=0) + bias) / (contends.sum(axis=0) + 1)
+    return np.asarray(np.clip(np.rint(mean), -BIAS_MAX, BIAS_MAX), np.int32)

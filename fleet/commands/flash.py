@@ -69,7 +69,7 @@ def flash(
         write_atomically(save_reference, reference_graph(network, network.feature_table is not None))
     if not as_json:
         print(f"{model}: {'-'.join(map(str, network.sizes))}, {len(content):,} bytes, hash {digest}")
-        kind = "calibration samples" if conversion.calibrated else "random inputs in the model's ranges"
+        kind = "calibration samples" if conversion.calibrated else "simulated inputs"
         print(f"int8 and float agree on {conversion.agreement:.1%} of {len(conversion.test_levels):,} {kind}")
 
     results = _flash_with_progress(conversion, ports, baud, len(content)) if ports else {}
