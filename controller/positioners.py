@@ -20,15 +20,15 @@ _MOVE_TIMEOUT_S = 300.0
 
 
 def read_positions(path: Path) -> list[Position]:
-    """A table with one position in each row, in whatever coordinates the positioner takes."""
+    """A table with one position in each row, in the positioner's own coordinates. Notes may follow."""
     positions: list[Position] = []
     for line, cells in read_rows(path):
         position = tuple(value for value in map(number, cells) if value is not None)
         if not position and not positions:
             continue  # A title or a header.
-        expected = len(positions[0]) if positions else len(cells)
-        if not len(position) == len(cells) == expected:
-            raise InputError(f"{path}, line {line}: expected {expected} numbers, not {cells!r:.80}")
+        expected = len(positions[0]) if positions else len(position)
+        if len(position) != expected or any(number(cell) is None for cell in cells[:expected]):
+            raise InputError(f"{path}, line {line}: {cells!r:.80} is not a position like the others")
         positions.append(position)
         if len(positions) > MAX_POSITIONS:
             raise InputError(f"{path}: more than the limit of {MAX_POSITIONS:,} positions")

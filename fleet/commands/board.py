@@ -131,7 +131,7 @@ def info(port: Port, driver: Driver = "opensourceris", as_json: AsJson = False) 
         print(json.dumps(facts))
         return
     for name, value in facts.items():
-        print(f"{name.replace('_', ' '):<15} {value}")
+        print(f"{name.replace('_', ' '):<15} {'-' if value in ('', None) else value}")
     print(picture(states, board.info.columns, board.info.state_count))
 
 

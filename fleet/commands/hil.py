@@ -85,7 +85,7 @@ def collect(
     """Record sweeps into the site's `data` table, position by position. Run it again to resume."""
     from ...controller.collecting import Route
     from ...controller.positioners import open_positioner, read_positions
-    from ...support.errors import InputError
+    from ...support.errors import InputError, Interrupted
     from ..hardware import real_site
     from ..hardware_collect import collect
     from ..hardware_progress import CollectProgress
@@ -102,7 +102,10 @@ def collect(
         mover = stack.enter_context(open_positioner(positioner, move)) if positioner else None
         progress = stack.enter_context(closing(CollectProgress(ask=by_hand)))
         route = Route(places, sweeps, mover, pause_s or 0.0)
-        log = collect(loaded, chosen, route, progress, check=check, drift_limit_db=drift_limit_db)
+        try:
+            log = collect(loaded, chosen, route, progress, check=check, drift_limit_db=drift_limit_db)
+        except KeyboardInterrupt:
+            raise Interrupted("stopped; finished sweeps are saved, and the same command resumes") from None
     total, added = len(log.positions), progress.saved_sweeps
     if not total:
         raise InputError("no sweep was recorded; press Enter for each, or give --pause-s or --positioner")

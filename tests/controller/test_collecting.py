@@ -136,7 +136,8 @@ def test_drift_that_stays_is_flagged_in_the_table(table):
 
 
 @pytest.mark.parametrize(
-    "text", ["10,0.5\n20,0.5\n30,-1", "Route\r\nazimuth;height\r\n\r\n10;0,5\r\n20;0,5\r\n30;-1\r\n"]
+    "text",
+    ["10,0.5,by the door\n20,0.5\n30,-1", "Route\r\nazimuth;height\r\n\r\n10;0,5\r\n20;0,5\r\n30;-1\r\n"],
 )
 def test_positions_as_people_save_them(tmp_path, text):
     (path := tmp_path / "route.csv").write_text(text)

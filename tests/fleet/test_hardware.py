@@ -1,0 +1,213 @@
+"""The commands for a real site, against an emulated board on a pty and an emulated meter on a socket."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from risfleet.controller.bench_check import BenchRefused
+from risfleet.controller.collecting import Route
+from risfleet.firmware_sim.emulator import Emulator
+from risfleet.firmware_sim.faults import Faults
+from risfleet.firmware_sim.meter_server import MeterServer
+from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
+from risfleet.fleet.emulated_bench import emulated_meter
+from risfleet.fleet.hardware import open_bench, real_site, steer_bench
+from risfleet.fleet.hardware_collect import collect, patterns_to_record
+from risfleet.fleet.scenario_files import load_scenario, scenario_text
+from risfleet.models.runtime import Classifier
+from risfleet.radio.sweeps import read_sweeps
+from risfleet.support.errors import InputError
+
+# The room differs from the scenario's drawing, and the controller is told none of it.
+FLAWS = {"transmitter_error_deg": 3.0, "stuck_share": 0.05, "phase_error_deg": 15.0}
+SMALL = {
+    "codebook.azimuths": 16,
+    "codebook.elevations": 2,
+    "observation.probes": 4,
+    "observation.search_passes": 1,
+}
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Starts the emulators, and writes the built-in `bench` scenario, pointed at them, as bench.toml."""
+    with ExitStack() as stack:
+
+        def start(meter_fault=None, room=None, **faults):
+            board = EmulatedOpenSourceRis(boot_s=0.02)
+            room = room or load_scenario("beams", {"site.opensourceris.impairments": FLAWS, "seed": 7})
+            meter = emulated_meter(board, room, fault=meter_fault)
+            port = stack.enter_context(Emulator(board, link=tmp_path / "ris", faults=Faults(**faults))).port
+            resource = stack.enter_context(MeterServer(meter)).resource
+            text = scenario_text("bench").replace('"socket://127.0.0.1:5024"', json.dumps(port))
+            (path := tmp_path / "bench.toml").write_text(
+                text.replace("TCPIP::127.0.0.1::5025::SOCKET", resource)
+            )
+            return SimpleNamespace(board=board, meter=meter, resource=resource, path=path)
+
+        yield start
+
+
+def as_options(changes):
+    return [f"--set={key}={value}" for key, value in changes.items()]
+
+
+def test_collect_run_steer(lab, risfleet, tmp_path):
+    lab = lab()
+    mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
+    risfleet("hil", "collect", "bench.toml", "--sweeps", 150, *mover)
+    risfleet("run", "bench.toml", "--out", "run")
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    assert [site["name"] for site in summary["sites"]] == ["bench", "two-bit", "three-bit"]
+
+    shown = json.loads(
+        risfleet("hil", "steer", "bench.toml", "--model", "run/sites/bench.onnx", "--json").stdout
+    )
+    assert shown["hex"] == "0x" + np.packbits(lab.board.states).tobytes().hex().upper()
+
+    site, model = real_site(load_scenario(lab.path)), Classifier.load(tmp_path / "run/sites/bench.onnx")
+    losses_db = []
+    with open_bench(site) as bench:
+        swept = steer_bench(site, bench, "sweep")
+        for _ in range(200):
+            lab.meter.execute("SIM:NEXT")
+            before = lab.meter.measurements
+            steered = steer_bench(site, bench, model)
+            assert lab.meter.measurements - before == steered.readings <= swept.readings / 10
+            # A full sweep without noise, which no real one can beat.
+            best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
+            losses_db.append(best_dbm - lab.meter.noise_free_dbm())
+    print(f"{steered.readings} of {swept.readings} readings lose {np.mean(losses_db):.3f} dB on average")
+    assert np.mean(losses_db) <= 0.5
+
+
+def test_every_recorded_reading_is_right_on_a_faulty_line(lab, tmp_path):
+    room = load_scenario("beams", {"radio.reading_noise_db": -150})
+    lab = lab(room=room, garble=0.02, drop=0.01, reset=0.01, unplug=0.003, unplug_s=0.05)
+    scenario = load_scenario(lab.path, SMALL)
+    site, true_dbm = real_site(scenario), []
+    patterns = patterns_to_record(scenario, site).patterns
+
+    def move(azimuth_deg):
+        lab.meter.move_receiver(azimuth_deg)
+        true_dbm.append([lab.meter.noise_free_dbm(states) for states in patterns.values()])
+
+    collect(scenario, site, Route([(-20.0,), (0.0,), (20.0,), (40.0,)], positioner=move), check=False)
+    sweeps = read_sweeps(tmp_path / "bench.csv")
+    assert sweeps.patterns == list(patterns)
+    assert sweeps.power_dbm == pytest.approx(np.array(true_dbm), abs=0.02)
+
+
+def test_a_killed_recording_resumes(lab, risfleet, tmp_path):
+    lab()
+    table, arguments = tmp_path / "bench.csv", ["hil", "collect", "bench.toml", *as_options(SMALL)]
+    command = [sys.executable, "-m", "risfleet.fleet", *arguments, "--pause-s=0", "--sweeps=10000"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        said = ""
+        while "sweep 3/10000 saved" not in said:
+            said += next(process.stderr)
+        process.kill()
+    assert "10000 will take about" in said
+    finished = table.read_bytes().partition(b"\n4,")[0]
+
+    report = json.loads(risfleet(*arguments, "--json", input="\n\nq\n").stdout)
+    assert report["added"] == 2
+    assert table.read_bytes().startswith(finished)
+    assert len(read_sweeps(table).power_dbm) == report["sweeps"] >= 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "changes", "cause"),
+    [
+        ("max-hold", {}, "carry over.*max-hold"),
+        ("lag", {}, "carry over from the pattern before"),
+        ("deaf", {}, "do not depend on the pattern.*transmitter"),
+        (None, {"site.bench.meter.each_reading": []}, "do not depend on the pattern.*each_reading"),
+    ],
+)
+def test_a_spoilt_bench_is_refused(lab, tmp_path, fault, changes, cause):
+    scenario = load_scenario(lab(fault).path, SMALL | changes)
+    with pytest.raises(BenchRefused, match=cause):
+        collect(scenario, real_site(scenario), Route(sweeps=1))
+    assert not (tmp_path / "bench.csv").exists()
+
+
+def test_a_second_real_site_records_the_probes_of_the_first(lab):
+    lab = lab()
+    second = (
+        '\n[[site]]\nname = "b"\nsurface = "opensourceris"\ndata = "b.csv"\n[site.board]\nport = "COM9"\n'
+    )
+    lab.path.write_text(lab.path.read_text() + second)
+    scenario = load_scenario(lab.path, SMALL)
+    first = patterns_to_record(scenario, scenario.site_named("bench"))
+    collect(scenario, scenario.site_named("bench"), Route(sweeps=1), check=False)
+    later = load_scenario(lab.path, SMALL | {"seed": 5})
+    assert patterns_to_record(later, later.site_named("b")).probes == first.probes != {}
+    with pytest.raises(InputError, match="pick one with --site: bench, b"):
+        real_site(later)
+    moved = load_scenario(lab.path, SMALL | {"site.bench.transmitter_azimuth_deg": 10})
+    with pytest.raises(InputError, match="other patterns"):
+        collect(moved, moved.site_named("bench"), Route(sweeps=2))
+
+
+def test_a_labs_own_patterns_and_positioner(lab, risfleet, tmp_path):
+    lab = lab()
+    stripes = {"off": "0" * 64, "on": "F" * 64, "thin": "A" * 64, "thick": "C" * 64}
+    (tmp_path / "mine.json").write_text(
+        json.dumps([{"ID": name, "HEX": bits} for name, bits in stripes.items()])
+    )
+    (tmp_path / "route.csv").write_text("azimuth\n-30\n12.5\n")
+    (tmp_path / "table.py").write_text("def turn(azimuth):\n    print('at', azimuth)\n")
+    lab.meter.move_receiver(-30, -10)
+    options = ["--positions=route.csv", "--positioner=table.py:turn", "--set=site.bench.patterns=mine.json"]
+    done = risfleet("hil", "collect", "bench.toml", "--json", *options)
+    assert json.loads(done.stdout)["sweeps"] == 2
+    assert "at 12.5" in done.stderr
+    assert set(read_sweeps(tmp_path / "bench.csv").patterns) == set(stripes)
+
+
+@pytest.mark.parametrize("rotation_deg", [0, 90])
+def test_searches_find_the_receiver_however_the_board_is_mounted(lab, rotation_deg):
+    changes = {"site.bench.board.rotation_deg": rotation_deg, "radio.reading_noise_db": -80}
+    lab = lab(room=load_scenario("bench", changes))
+    site = real_site(load_scenario(lab.path, changes))
+    lab.meter.move_receiver(20, 5)
+    all_off_dbm = lab.meter.noise_free_dbm()
+    with open_bench(site) as bench:
+        swept, greedy = (steer_bench(site, bench, search) for search in ("sweep", "greedy"))
+    assert site.codebook.directions_deg[int(swept.pattern)] == pytest.approx((20, 5), abs=6)
+    assert (swept.readings, greedy.readings) == (256, 273)
+    assert lab.meter.noise_free_dbm() > max(all_off_dbm + 15, swept.power_dbm - 2)
+
+
+def test_a_board_that_is_not_the_sites_surface(lab):
+    site = real_site(load_scenario(lab().path, {"site.bench.surface.columns": 32}))
+    with pytest.raises(InputError, match=r"has 16 × 32 elements.*board has 16 × 16"), open_bench(site):
+        pass
+
+
+def test_the_emulated_bench_from_the_command_line(risfleet):
+    command = [
+        sys.executable,
+        "-m",
+        "risfleet.fleet",
+        "board",
+        "sim",
+        "opensourceris",
+        "--tcp=0",
+        "--meter=0",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            (_, port), (_, resource) = next(process.stdout).split(), next(process.stdout).split()
+            read = ["meter", "read", "--resource", resource, "--query", "READ?", "--json"]
+            (all_off_dbm,) = json.loads(risfleet(*read).stdout)["power_dbm"]
+            risfleet("board", "set", "--port", port, "--angle=0", "--transmitter=-30,-10")
+            assert json.loads(risfleet(*read).stdout)["power_dbm"][0] > all_off_dbm + 15
+        finally:
+            process.terminate()
