@@ -21,7 +21,7 @@ from risfleet.models.reference_graph import reference_scores
 HARNESS = Path(__file__).with_name("count_instructions.c")
 KNOWN_LOOP_INSTRUCTIONS = 1_000_000
 CMSIS_NN_INSTRUCTIONS = 57_347
-"""For 400-64-32-4: commit 99f736a with its best flags, counted in the same way but not by this script."""
+"""For 400-64-32-4: commit 99f736a with its best flags, counted in the same way, but not by this script."""
 ASSEMBLY_STACK_BYTES = 40
 BUILDS = {
     "Cortex-M4": {},

@@ -144,9 +144,13 @@ def _install(
             else:
                 uploaded_bytes += len(content) - board.upload(content, progress)
         except Refused as refusal:
-            if refusal.code != Code.BAD_STATE:
-                _end_trial(board)
+            if refusal.code == Code.BAD_STATE:  # The board has restarted.
+                continue
+            _end_trial(board)
+            if refusal.code != Code.UNKNOWN or uploaded_bytes or not (running and running.hash == wanted):
                 raise
+            # An image that was already there has used up its marks. A new upload renews them.
+            board.erase()
     _end_trial(board)
     raise HardwareError(f"{board.link.port}: the board keeps restarting; check its power supply")
 

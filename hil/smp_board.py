@@ -182,6 +182,10 @@ class SmpBoard(Board):
             progress(offset := reached)
         return resumed_at
 
+    def erase(self) -> None:
+        """Empty the spare slot."""
+        self.request(Command.ERASE, _ERASE_S)
+
     def mark(self, image_hash: bytes, *, confirm: bool) -> None:
         """Have an image tried at the next `reset`, or with `confirm` kept for good."""
         self.request(Command.WRITE_STATE, _PROGRAM_S, hash=image_hash, confirm=confirm)

@@ -54,6 +54,28 @@ def test_flashing_keeps_the_pattern_and_skips_an_image_already_held(make_device,
         assert np.array_equal(board.read_pattern(), states)
 
 
+@pytest.mark.parametrize("kind", ["python", "c"])
+def test_two_models_can_take_turns_for_longer_than_a_slots_marks_last(connect, serve, site_model, kind):
+    client, conversions = connect(kind), [convert(site_model(seed)[0]) for seed in (0, 1)]
+    contents = [conversion.image.encode() for conversion in conversions]
+    for content in contents:
+        client.install(content)
+    for content in contents * 31:
+        assert "rc" not in client.ask(Command.WRITE_STATE, hash=image_hash(content), confirm=True)
+        client.ask(Command.RESET)
+    port = serve(client.device).port
+    assert flash(conversions[0], port).uploaded_bytes == len(contents[0])
+    assert_confirmed(port, conversions[0])
+
+
+@pytest.mark.parametrize("kind", ["python", "c"])
+def test_a_board_itself_refuses_patterns_for_another_surface(closing, connect, random_image, kind):
+    client = connect(kind, closing(FlashFile(surface=SurfaceShape(5, 3, 3))))
+    steps = client.upload_steps(random_image((4, 3), surface=SurfaceShape(3, 5, 3)).encode())
+    assert "does not suit" in [client.ask(command, **fields) for command, fields in steps][-1]["rsn"]
+    client.install(random_image((4, 3), surface=SurfaceShape(5, 3, 3)).encode())
+
+
 @pytest.mark.parametrize("kind", ["python", "qemu"])
 def test_a_broken_upload_is_resumed(make_device, serve, site_model, kind):
     conversion, port = convert(site_model(sizes=(8, 64, 64, 20))[0]), serve(make_device(kind)).port

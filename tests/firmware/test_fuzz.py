@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import subprocess
+from unittest import mock
 
 import cbor2
 import pytest
@@ -12,7 +13,7 @@ from smp import packet
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.hil.smp_protocol import Command, Deframer, Message, model_id
-from risfleet.models.image import image_hash
+from risfleet.models.image import SurfaceShape, image_hash
 
 ROUNDS = range(int(os.environ.get("RISFLEET_FUZZ_ROUNDS", "4")))
 SLOT_BYTES = 4096
@@ -25,9 +26,9 @@ def sanitised(build_for_host):
         "-O1", "-g", "-DAS_PROGRAM", "-fsanitize=address,undefined", "-fno-sanitize-recover"
     )
 
-    def run(stream):
+    def run(stream, slot_bytes=SLOT_BYTES):
         environment = {"ASAN_OPTIONS": "detect_leaks=0"}
-        done = subprocess.run([program, str(SLOT_BYTES)], input=stream, capture_output=True, env=environment)
+        done = subprocess.run([program, str(slot_bytes)], input=stream, capture_output=True, env=environment)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout
 
@@ -40,8 +41,8 @@ def replies(stream):
     ]
 
 
-def python_replies(stream):
-    with FlashFile(slot_bytes=SLOT_BYTES) as flash:
+def python_replies(stream, slot_bytes=SLOT_BYTES):
+    with FlashFile(slot_bytes=slot_bytes) as flash:
         return replies(EmulatedSmpBoard(flash).receive(stream).data)
 
 
@@ -129,3 +130,25 @@ def test_damaged_lines_headers_and_cbor_leave_both_boards_answering(
     # The C core echoes text unchecked, so only the last reply is sure to decode.
     last_reply = sanitised(bytes(stream)).rpartition(packet.START_DELIMITER)
     assert replies(b"".join(last_reply[1:])) == python_replies(bytes(stream))[-1:] == [{"r": "still here"}]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "surface", "fits"),
+    [
+        ((1024, 512, 40), (64, 64, 1), True),
+        ((512, 1024, 2), (16, 32, 8), True),
+        ((1025, 2), (2, 2, 1), False),
+        ((1024, 513, 2), (2, 2, 1), False),
+        ((4, 1025, 2), (2, 2, 1), False),
+        ((4, 2), (17, 241, 1), False),
+    ],
+)
+def test_images_at_and_past_the_limits_of_ram(sanitised, random_image, client_type, sizes, surface, fits):
+    with mock.patch("risfleet.models.image.check_sizes"):
+        content = random_image(sizes, surface=SurfaceShape(*surface)).encode()
+    decide = Command.DECIDE, {"id": model_id(image_hash(content)), "x": bytes(2 * sizes[0]), "top": 99}
+    requests = [*client_type.update_steps(content, 2030), decide, (Command.READ_PATTERN, {})]
+    stream = b"".join(client_type.frame(command, **fields) for command, fields in requests)
+    answers = replies(sanitised(stream, 2**20))
+    assert answers == python_replies(stream, 2**20)
+    assert ("top" in answers[-2]) == fits

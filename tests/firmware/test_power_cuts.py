@@ -13,7 +13,16 @@ from risfleet.models.image import image_hash
 from risfleet.models.integer import Ranking
 
 SLOT_BYTES = 2048
-TEARS = ["untouched", "done", "first half", "second half", "all but the marks", "one bit", "half the bits"]
+TEARS = [
+    "untouched",
+    "done",
+    "first half",
+    "second half",
+    "not the marks",
+    "in the marks",
+    "one bit",
+    "half the bits",
+]
 
 
 class FailingFlash(FlashFile):
@@ -42,12 +51,14 @@ class FailingFlash(FlashFile):
 
     def _changed(self, differing):
         place = np.linspace(0, 1, len(differing))
+        marks = place > 1 - 256 / SLOT_BYTES
         return {
             "untouched": False,
             "done": True,
             "first half": place < 0.5,
             "second half": place > 0.5,
-            "all but the marks": place < 1 - 256 / SLOT_BYTES,
+            "not the marks": ~marks,
+            "in the marks": marks & (self._rng.random(len(place)) < 0.5),
             "one bit": np.cumsum(differing[::-1])[::-1] == 1,
             "half the bits": self._rng.random(len(place)) < 0.5,
         }[self._tear]
