@@ -24,13 +24,12 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = from_bytes(read_bytes(path, limit_bytes), cp_isolation=encodings, threshold=1.0).best()
-    if text is None:
-        raise InputError(f"{path}: not a text file; save it as UTF-8 text")
-    return str(text)
+    text = UnicodeDammit(read_bytes(path, limit_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path}: not a text file; save it as CSV or plain text")
+    return text
 
 
 def write_atomically(path: Path, content: bytes) -> None:
