@@ -1,10 +1,7 @@
 """The features, and so the probes, that a run of a scenario would use, found without training."""
 
-from collections.abc import Collection
-
 from threadpoolctl import threadpool_limits
 
-from ..controller.channel_data import SimulatedData
 from ..controller.controller import open_data
 from ..models.features import Features
 from ..models.runtime import Classifier
@@ -15,12 +12,11 @@ from ..support.errors import InputError
 from .scenario import Scenario
 
 
-def planned_features(scenario: Scenario, by_drawing: Collection[str] = ()) -> Features:
-    """The sites named in `by_drawing` are judged by their surface alone, as before a table is recorded."""
+def planned_features(scenario: Scenario) -> Features:
     if scenario.training.start_from:
         return Classifier.load(scenario.training.start_from).card.features
     sites = scenario.sites() if scenario.observation.kind == "probes" else []
-    data = [SimulatedData(site) if site.name in by_drawing else open_data(site) for site in sites]
+    data = [open_data(site) for site in sites]
     descriptions = [each.description for each in data]
     fleet = common_description(descriptions) if descriptions else None
     for description in descriptions:

@@ -55,6 +55,10 @@ class Scenario(Settings):
                 )
         if self.training.sites_per_round > len(self.site):
             raise ValueError(f"training.sites_per_round is more than the {len(self.site)} sites")
+        if self.uplink and len(self.uplink.layout.devices_m) != len(self.site):
+            raise ValueError(
+                f"uplink.layout.devices_m needs a position for each of the {len(self.site)} sites"
+            )
         return self
 
     @property

@@ -13,6 +13,7 @@ from ..support.errors import RisfleetError
 from .run_folder import RunFolder
 from .scenario import Scenario
 from .summary import Summary, summarise
+from .uplink_summary import uplink_summary, without_eavesdropper
 
 
 def make_coordinator(
@@ -26,7 +27,12 @@ def make_coordinator(
         earlier = read_export(training.start_from)
     plan = Plan(scenario.seed, scenario.observation, training, scenario.fine_tuning, scenario.alone, earlier)
     roster = Roster(scenario.names)
-    script = Training(plan, roster, observer, None, resumed).run()
+    selector = None
+    if scenario.uplink:
+        from .uplink_selector import UplinkSelector
+
+        selector = UplinkSelector(scenario, scenario.uplink)
+    script = Training(plan, roster, observer, selector, resumed).run()
     return Coordinator(roster, script, scenario.faults, training.sites_per_round, needs_everyone)
 
 
@@ -43,6 +49,12 @@ def train_fleet(
         with threadpool_limits(1):
             outcome = socket.serve(coordinator, on_tick)
         summary = summarise(scenario, outcome)
+        if scenario.uplink:
+            summary["uplink"] = uplink_summary(scenario, folder.records())
+            # The comparison trains every site again, which needs their data here.
+            summary["uplink"]["without_eavesdropper"] = (
+                without_eavesdropper(scenario) if needs_everyone else None
+            )
         folder.save(outcome, summary)
     except RisfleetError as error:
         socket.send(coordinator.farewell(f"the run failed: {error}"))

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .summary import Summary
+from .uplink_summary import uplink_lines
 
 _ROWS_SHOWN = 20
 Row = Mapping[str, Any]
@@ -89,6 +90,8 @@ def closing_tables(summary: Summary) -> list[RenderableType]:
     if summary["split"]:
         how = "whole ranges of positions" if summary["split"] == "ranges" else "a random share of positions"
         lines.append(f'Own data was tested on {how} (split = "{summary["split"]}").')
+    if "uplink" in summary:
+        lines += uplink_lines(summary)
     if summary["missing_sites"]:
         lines.append(f"Absent at the end, and so not tested: {', '.join(summary['missing_sites'])}.")
     return [site_table(summary["sites"]), *_baseline_table(summary), Text("\n".join(lines))]

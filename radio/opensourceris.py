@@ -23,7 +23,7 @@ def opensourceris_panel(frequency_hz: float) -> Panel:
     if not known_ghz[0] <= frequency_ghz <= known_ghz[-1]:
         raise InputError(
             f"the OpenSourceRIS surface is measured from {known_ghz[0]} to {known_ghz[-1]} GHz, "
-            f"not at {frequency_ghz:g} GHz; set radio.frequency_hz"
+            f"not at {frequency_ghz:g} GHz; use a frequency in that band"
         )
     measured = 10 ** (table[:, 1::2] / 20) * phasor(np.radians(table[:, 2::2]))
     states = np.array([np.interp(frequency_ghz, known_ghz, state) for state in measured.T])

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ..scenario import Scenario
 
 DEFAULT_SCENARIO = "four-surfaces"
-SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, secure-uplink."
+SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, bench, secure-uplink."
 
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
 Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]
