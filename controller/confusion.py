@@ -15,6 +15,10 @@ from .samples import drops_db
 RECEIVERS = 768
 _PAIRS = 6000
 """A further probe only ever tells receivers further apart, so only the worst pairs without it matter."""
+_SAMPLING = 13
+_ROWS_AT_ONCE = 40
+_PAIRS_AT_ONCE = 320
+"""Pieces this small stay in the cache."""
 _NOISE_MARGIN = 4.0
 _MODEL_ERROR = 0.02
 """The share of the probes' power that is uncertain, for scatterers and an imperfect classifier."""
@@ -29,6 +33,7 @@ class Confusion:
             noise_amplitude, 1e-4 * float(np.abs(channels.h * channels.g).sum(axis=1).mean())
         )
         self._drops_db = drops_db(20 * np.log10(self._amplitudes(codebook.patterns) + 1e-6))
+        self._risks = np.empty((len(channels.g), len(channels.g)), np.float32)
         self._losses_db: dict[int, Floats] = {}
 
     def _amplitudes(self, patterns: States) -> Floats:
@@ -48,21 +53,29 @@ class Confusion:
 
     def costs(self, request: Survey) -> Costs:
         amplitudes = self._amplitudes(self._codebook.probe_patterns(request.chosen + request.candidates))
-        chosen, candidates = np.hsplit(amplitudes, [len(request.chosen)])
-        products = chosen @ chosen.T
-        energies = products.diagonal().copy()
-        loss_db = self._loss_db(request.checks)
-        risks = (loss_db * _overlap(energies[:, None], energies, products)).ravel()
-        pairs = np.argpartition(risks, -min(_PAIRS, len(risks)))[-_PAIRS:]
-        i, j = np.divmod(pairs, len(energies))
+        chosen, candidates = map(np.ascontiguousarray, np.hsplit(amplitudes, [len(request.chosen)]))
+        energies, loss_db = np.einsum("ij,ij->i", chosen, chosen), self._loss_db(request.checks)
+        for rows in _pieces(len(chosen), _ROWS_AT_ONCE):
+            overlap = _overlap(energies[rows, None], energies, chosen[rows] @ chosen.T)
+            np.multiply(overlap, loss_db[rows], out=self._risks[rows])
+        sampled = self._risks.ravel()[::_SAMPLING]
+        least = np.sort(sampled)[-min(_PAIRS // _SAMPLING, len(sampled))]
+        first, second = np.divmod(np.flatnonzero(self._risks > least), len(chosen))
 
-        grown = energies[:, None] + candidates**2
-        overlap = _overlap(grown[i], grown[j], products.ravel()[pairs, None] + candidates[i] * candidates[j])
-        return Costs(sums=loss_db.ravel()[pairs] @ overlap, samples=len(energies))
+        grown, sums = energies[:, None] + candidates**2, np.zeros(len(request.candidates))
+        for pairs in _pieces(len(first), _PAIRS_AT_ONCE):
+            i, j = first[pairs], second[pairs]
+            products = np.einsum("ij,ij->i", chosen[i], chosen[j])[:, None] + candidates[i] * candidates[j]
+            sums += loss_db[i, j] @ _overlap(grown[i], grown[j], products)
+        return Costs(sums=sums, samples=len(chosen))
+
+
+def _pieces(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _overlap(own_energy: Floats, other_energy: Floats, product: Floats) -> Floats:
-    distance_squared = own_energy - product**2 / (other_energy + 1e-12)
-    return np.asarray(
-        np.exp(np.maximum(distance_squared / -(_NOISE_MARGIN + _MODEL_ERROR * own_energy), -60))
-    )
+    exponent = product**2 / (other_energy + 1e-12)
+    exponent -= own_energy
+    exponent /= _NOISE_MARGIN + _MODEL_ERROR * own_energy
+    return np.asarray(np.exp(exponent, out=exponent))

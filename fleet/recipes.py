@@ -17,8 +17,8 @@ _PUBLISHED: Tables = {
 _TUNED_FOR_CHANNELS: Tables = {
     "observation": {"align_phase": True},
     "training": _PAPER
-    | {"algorithm": "fgdra-smooth", "rounds": 100, "step": 0.03, "dual_step": 5e-3, "decay": "cosine"}
-    | {"momentum": 0.8, "jitter": 0.0, "target_power": 0.0},
+    | {"algorithm": "fgdra-smooth", "rounds": 100, "step": 0.04, "dual_step": 5e-3, "decay": "cosine"}
+    | {"momentum": 0.85, "jitter": 0.0, "target_power": 0.0},
     "fine_tuning": _NONE,
 }
 _TUNED_FOR_PROBES: Tables = {
