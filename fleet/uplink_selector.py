@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ps.training import Draw
 from ..support.seeding import random_stream
-from ..uplink.channels import draw_channels
+from ..uplink.channels import draw_channels, seeded_draws
 from ..uplink.model import Outcome, Problem
 from ..uplink.settings import UplinkSettings
 from ..uplink.solver import Solver
@@ -24,6 +24,8 @@ class UplinkSelector:
         self._settings = settings
         self._problem = Problem.from_settings(settings, strict=settings.schedule.strict)
         self._solver = Solver(settings.schedule.phase_bits)
+        # The first plan may compile the solver, which must not count against a round's deadline.
+        self._solver.plan(self._problem, seeded_draws(settings.layout, 1)[0])
         # A DRFA site sends a snapshot along with its model.
         self._models_sent = 2 if scenario.training.algorithm == "drfa" else 1
 
