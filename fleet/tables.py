@@ -13,6 +13,7 @@ from .summary import Summary
 from .uplink_summary import uplink_lines
 
 _ROWS_SHOWN = 20
+SITE_COLUMNS = ("accuracy", "loss, dB", "rate, Mbit/s", "dual")
 Row = Mapping[str, Any]
 
 
@@ -28,34 +29,40 @@ def _figure(value: float | None, spec: str, scale: float = 1.0) -> str:
     return "-" if value is None else format(value * scale, spec)
 
 
-def _worst(sites: Sequence[Row]) -> Sequence[Row]:
-    if len(sites) <= _ROWS_SHOWN:
+def worst_sites(sites: Sequence[Row], count: int = _ROWS_SHOWN) -> Sequence[Row]:
+    if len(sites) <= count:
         return sites
-    return sorted(sites, key=lambda site: (-(site.get("loss_db") or 0), site.get("accuracy", 0)))[
-        :_ROWS_SHOWN
+    return sorted(sites, key=lambda site: (-(site.get("loss_db") or 0), site.get("accuracy", 0)))[:count]
+
+
+def site_cells(site: Row, site_count: int) -> list[str]:
+    """The figures under `SITE_COLUMNS`."""
+    return [
+        _figure(site.get("accuracy"), ".1%"),
+        _figure(site.get("loss_db"), ".3f"),
+        _figure(site.get("rate_bit_per_s"), ".1f", 1e-6),
+        _figure(site.get("dual"), ".3f" if site_count <= 100 else ".5f"),
     ]
+
+
+def methods_of(site: Row, fine_tuned: bool) -> dict[str, Row]:
+    """The scores of each way of choosing, the site's own model first."""
+    return ({"fine-tuned": site} if fine_tuned else {}) | {"global": site["global"]} | dict(site["baselines"])
 
 
 def site_table(sites: Sequence[Row]) -> Table:
     """Rows have the keys of a site in summary.json; figures that are not known yet may be missing."""
-    shown = _worst(sites)
+    shown = worst_sites(sites)
     title = f"The worst {len(shown)} of {len(sites):,} sites" if len(shown) < len(sites) else None
-    table = _table(title, ["accuracy", "loss, dB", "rate, Mbit/s", "dual"])
+    table = _table(title, SITE_COLUMNS)
     for site in shown:
-        table.add_row(
-            Text(site["name"]),
-            _figure(site.get("accuracy"), ".1%"),
-            _figure(site.get("loss_db"), ".3f"),
-            _figure(site.get("rate_bit_per_s"), ".1f", 1e-6),
-            _figure(site.get("dual"), ".3f" if len(sites) <= 100 else ".5f"),
-        )
+        table.add_row(Text(site["name"]), *site_cells(site, len(sites)))
     return table
 
 
 def _baseline_table(summary: Summary) -> list[RenderableType]:
     def methods(site: Row) -> dict[str, Row]:
-        own = {"fine-tuned": site} if summary["fine_tuned"] else {}
-        return own | {"global": site["global"]} | dict(site["baselines"])
+        return methods_of(site, summary["fine_tuned"])
 
     sites = [site for site in summary["sites"] if site["baselines"]]
     if not sites:
@@ -71,14 +78,14 @@ def _baseline_table(summary: Summary) -> list[RenderableType]:
         cells = (f"{'*' * (name in rivals and db < ours_db)}{db:.3f}" for name, db in losses_db.items())
         table.add_row(Text(title), *cells)
 
-    for site in _worst(sites):
+    for site in worst_sites(sites):
         add_row(site["name"], [site])
     if len(sites) > 1:
         add_row("mean", sites)
     return [table]
 
 
-def closing_tables(summary: Summary) -> list[RenderableType]:
+def closing_lines(summary: Summary) -> list[str]:
     worst = f"Worst site: {summary['worst_accuracy']:.1%} accuracy"
     if summary["worst_loss_db"] is not None:
         worst += f", {summary['worst_loss_db']:.3f} dB lost"
@@ -94,4 +101,8 @@ def closing_tables(summary: Summary) -> list[RenderableType]:
         lines += uplink_lines(summary)
     if summary["missing_sites"]:
         lines.append(f"Absent at the end, and so not tested: {', '.join(summary['missing_sites'])}.")
-    return [site_table(summary["sites"]), *_baseline_table(summary), Text("\n".join(lines))]
+    return lines
+
+
+def closing_tables(summary: Summary) -> list[RenderableType]:
+    return [site_table(summary["sites"]), *_baseline_table(summary), Text("\n".join(closing_lines(summary)))]

@@ -84,7 +84,7 @@ def show_run(
     console = Console(width=None if sys.stdout.isatty() else 120)
     for table in closing_tables(summary):
         console.print(table)
-    print(f"Models and figures are in {folder}")
+    print(f"Models and figures are in {folder}; open {folder / 'report.html'}")
 
 
 @app.command()
