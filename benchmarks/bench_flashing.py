@@ -57,7 +57,7 @@ def measure(kind, folder, model, features, image):
     with emulated(kind, folder, 0) as port:
         print(f"  risfleet flash with no baud timing: {seconds(*flash, port):.2f} s")
         infer_s = seconds(*RISFLEET, "board", "infer", features, "--port", port)
-        print(f"  board infer of 1,000 samples with no baud timing: {infer_s:.2f} s")
+        print(f"  board infer of 200 samples with no baud timing: {infer_s:.2f} s")
 
 
 def main():
@@ -66,7 +66,7 @@ def main():
         model, features, image = folder / "model.onnx", folder / "features.npy", folder / "model.img"
         card = ModelCard(features=GivenFeatures(), pattern_names=tuple("abcd"))
         model.write_bytes(export_onnx(network, network.initial_weights(rng), card))
-        np.save(features, rng.normal(size=(1000, 400)))
+        np.save(features, rng.normal(size=(200, 400)))
         image.write_bytes(convert(model, features).image.encode())
         print(f"400-64-32-4, an image of {image.stat().st_size:,} bytes, at {BAUD} baud")
         has_qemu = shutil.which("qemu-system-arm") and shutil.which("arm-none-eabi-gcc")

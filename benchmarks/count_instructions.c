@@ -8,7 +8,8 @@
 #define TIMER_VALUE REGISTER(0x40000004)
 
 static void print_hex(uint32_t value) {
-    for (int shift = 28; shift >= 0; shift -= 4) rf_port_send((uint8_t)"0123456789abcdef"[value >> shift & 15]);
+    for (int shift = 28; shift >= 0; shift -= 4)
+        rf_port_send((uint8_t)"0123456789abcdef"[value >> shift & 15]);
     rf_port_send('\n');
 }
 

@@ -45,7 +45,8 @@ rf_model rf_image_open(const uint8_t *image, uint32_t capacity) {
     const uint8_t *summary = image + HEADER_BYTES;
     uint32_t body_bytes = rf_u32(image + 12), end = HEADER_BYTES + body_bytes;
     if (rf_u32(image) != RF_IMAGE_MAGIC || body_bytes > capacity - HEADER_BYTES - TRAILER_BYTES) return none;
-    if (!rf_same(summary, "RISM", 4) || rf_u16(summary + 4) != RF_FORMAT || !is_whole(image, end)) return none;
+    if (!rf_same(summary, "RISM", 4) || rf_u16(summary + 4) != RF_FORMAT) return none;
+    if (!is_whole(image, end)) return none;
 
     rf_model model = {
         .start = image,
@@ -54,7 +55,9 @@ rf_model rf_image_open(const uint8_t *image, uint32_t capacity) {
         .classes = rf_u16(summary + 8),
         .probes = rf_u16(summary + 10),
         .floor_cdb = rf_u16(summary + 12),
-        .surface = {(uint16_t)rf_u16(summary + 14), (uint16_t)rf_u16(summary + 16), (uint16_t)rf_u16(summary + 18)},
+        .surface.rows = (uint16_t)rf_u16(summary + 14),
+        .surface.columns = (uint16_t)rf_u16(summary + 16),
+        .surface.bits = (uint16_t)rf_u16(summary + 18),
     };
     uint32_t notes_bytes = rf_u32(summary + 20);
     if (notes_bytes > body_bytes || model.floor_cdb > FLOOR_MAX_CDB) return none;

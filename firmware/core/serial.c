@@ -65,8 +65,10 @@ static void answer(void) {
     put_big_u16(reply, reply_bytes);
     put_big_u16(reply + 4, reply_bytes - BODY_AT);
     put_big_u16(reply + reply_bytes, crc16(reply + 2, reply_bytes - 2));
-    for (uint32_t at = 0, total = reply_bytes + 2; at < total; at += LINE_BYTES)
-        send_line(at ? FURTHER_MARK : FIRST_MARK, reply + at, total - at < LINE_BYTES ? total - at : LINE_BYTES);
+    for (uint32_t at = 0; at < reply_bytes + 2; at += LINE_BYTES) {
+        uint32_t left = reply_bytes + 2 - at;
+        send_line(at ? FURTHER_MARK : FIRST_MARK, reply + at, left < LINE_BYTES ? left : LINE_BYTES);
+    }
 }
 
 static void end_line(void) {

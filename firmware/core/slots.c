@@ -95,7 +95,8 @@ void rf_read_state(void) {
 }
 
 static bool holds(unsigned slot, rf_item hash) {
-    return models[slot].hash && hash.value == RF_HASH_BYTES && rf_same(models[slot].hash, hash.data, hash.value);
+    const uint8_t *ours = models[slot].hash;
+    return ours && hash.value == RF_HASH_BYTES && rf_same(ours, hash.data, RF_HASH_BYTES);
 }
 
 void rf_write_state(void) {
@@ -138,7 +139,8 @@ void rf_erase(void) {
 static bool begin_upload(rf_item data) {
     rf_item total, name;
     if (!rf_get("sha", RF_BYTES, &name) || name.value > RF_HASH_BYTES) name.value = 0;
-    if (!rf_get("len", RF_UINT, &total) || !total.value || data.value < 4 || rf_u32(data.data) != RF_IMAGE_MAGIC) {
+    bool has_magic = data.value >= 4 && rf_u32(data.data) == RF_IMAGE_MAGIC;
+    if (!has_magic || !rf_get("len", RF_UINT, &total) || !total.value) {
         rf_refuse(RF_EINVAL, "not the start of an image");
         return false;
     }

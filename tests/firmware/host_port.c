@@ -49,8 +49,8 @@ void rf_port_program(unsigned slot, uint32_t offset, const uint8_t word[RF_WORD_
     program(slot, offset, word);
 }
 
-void power_up(const uint8_t *flash, uint32_t slot_bytes, const uint16_t surface[4], void (*on_erase)(unsigned),
-              void (*on_program)(unsigned, uint32_t, const uint8_t *)) {
+void power_up(const uint8_t *flash, uint32_t slot_bytes, const uint16_t surface[4],
+              void (*on_erase)(unsigned), void (*on_program)(unsigned, uint32_t, const uint8_t *)) {
     board.slots[0] = flash;
     board.slots[1] = flash + slot_bytes;
     board.slot_bytes = slot_bytes;
