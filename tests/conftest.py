@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,23 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("../shared/data is absent")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Finds a program by any of its names. Without it the test is skipped, or fails where the toolchain is required."""
+
+    def find(*names):
+        found = (
+            shutil.which(name, path=where) for name in names for where in (Path(sys.executable).parent, None)
+        )
+        path = next(filter(None, found), None)
+        if path is None:
+            stop = pytest.fail if os.environ.get("RISFLEET_REQUIRE_TOOLCHAIN") == "1" else pytest.skip
+            stop(f"{names[0]} is not installed")
+        return path
+
+    return find
 
 
 @pytest.fixture

@@ -1,9 +1,6 @@
 import ctypes
 import hashlib
-import os
-import shutil
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from itertools import count, pairwise
@@ -30,20 +27,6 @@ from risfleet.models.mlp import Mlp
 from risfleet.support.probe import Probe
 
 STRICT_C = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
-
-
-@pytest.fixture(scope="session")
-def tool():
-    """Finds a program. Without it the test is skipped, or fails where the toolchain is required."""
-
-    def find(name):
-        path = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
-        if path is None:
-            stop = pytest.fail if os.environ.get("RISFLEET_REQUIRE_TOOLCHAIN") == "1" else pytest.skip
-            stop(f"{name} is not installed")
-        return path
-
-    return find
 
 
 @pytest.fixture(scope="session")
