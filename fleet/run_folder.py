@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any
@@ -15,8 +15,10 @@ from ..ps.messages import Description
 from ..ps.training import Observer, Outcome, RoundReport
 from ..support.errors import InputError, RisfleetError
 from ..support.files import write_atomically
+from .run_report import run_report
 from .scenario import Scenario
 from .scenario_files import load_scenario
+from .summary import Summary
 
 _CHECKPOINT_EVERY_S = 0.25
 _CHECKPOINT_TIME_SHARE = 0.02
@@ -122,15 +124,18 @@ class RunFolder(Observer):
         with (self.path / "metrics.jsonl").open("rb") as lines:
             yield from map(json.loads, lines)
 
-    def save(self, outcome: Outcome, summary: Mapping[str, Any]) -> None:
+    def save(self, outcome: Outcome, summary: Summary) -> None:
         """The summary goes last, so a folder that has one is complete."""
         try:
             (self.path / "sites").mkdir(exist_ok=True)
         except OSError as error:
             raise self._cannot_write(error) from error
         write_atomically(self.path / "model.onnx", outcome.model)
-        for site, result in outcome.sites.items():
-            write_atomically(self.path / "sites" / f"{self._names[site]}.onnx", result.model)
+        models = {self._names[site]: result.model for site, result in outcome.sites.items()}
+        for name, model in models.items():
+            write_atomically(self.path / "sites" / f"{name}.onnx", model)
+        report = run_report(self.path.resolve().name, self._scenario, summary, self.records(), models)
+        write_atomically(self.path / "report.html", report)
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
 
     def close(self) -> None:

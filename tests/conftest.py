@@ -19,7 +19,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def tool():
-    """Finds a program by any of its names. Without it the test is skipped, or fails where the toolchain is required."""
+    """Finds a program by any of its names. Without it the test skips, or fails if that is required."""
 
     def find(*names):
         found = (

@@ -1,0 +1,143 @@
+import html
+import json
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from risfleet.fleet.beam_figures import beam_figures
+from risfleet.fleet.charts import Chart, Line
+from risfleet.fleet.in_memory import run_in_memory
+from risfleet.fleet.run import run
+from risfleet.fleet.run_report import run_report
+from risfleet.fleet.scenario_files import load_scenario
+from risfleet.fleet.summary import summarise
+from risfleet.models.runtime import Classifier
+
+NAME = "&lt;b&gt; {{7}} 'a_very_long_name_with_no_place_at_which_a_line_could_break'"
+FOLDER = "<script>document.title=1<"
+SCENARIO = f"""
+codebook = {{ azimuths = 8, azimuth_deg = [-35, 35] }}
+observation = {{ probes = 3, checks = 1, search_passes = 1 }}
+training = {{ rounds = 6, evaluations = 3, hidden = [8] }}
+fine_tuning.rounds = 2
+alone.rounds = 2
+[[site]]
+name = "{NAME}"
+surface = {{ rows = 3, columns = 12, pitch_wavelengths = 0.5, bits = 3 }}
+transmitter_azimuth_deg = -20
+train_samples = 60
+test_samples = 40
+[[site]]
+name = "board"
+surface = {{ rows = 4, columns = 4, pitch_wavelengths = 0.5, bits = 1 }}
+train_samples = 60
+test_samples = 40
+"""
+MEASURE = """<body><script>
+const widths = [340, 1200], found = [];
+for (const width of widths) {
+  const frame = Object.assign(document.createElement("iframe"), {width, height: 600, src: "REPORT"});
+  frame.onload = () => {
+    const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+    found.push({
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      headings: all("h1, h2").map(each => each.textContent),
+      lines: all(".line").map(each => each.getBoundingClientRect().width),
+      labels: all("svg text").map(each => each.getBoundingClientRect().height),
+      outside: all("script, link, img, iframe, [href], [src]").length,
+    });
+    if (found.length == widths.length) document.title = JSON.stringify(found);
+  };
+  document.body.append(frame);
+}
+</script>"""
+
+
+@pytest.fixture(scope="module")
+def scenario_file(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("report") / "scenario.toml").write_text(SCENARIO)
+    return path
+
+
+@pytest.fixture(scope="module")
+def folder(scenario_file):
+    path = scenario_file.with_name(FOLDER if os.name == "posix" else "run")
+    run(load_scenario(scenario_file), path, processes=1)
+    return path
+
+
+@pytest.fixture
+def chromium(tool, tmp_path):
+    """Opens a local file. No host name resolves, and the browser's own services are off."""
+    command = [tool("chromium", "chromium-browser", "google-chrome"), "--headless", "--disable-gpu"]
+    command += ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
+    command += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command += [f"--user-data-dir={tmp_path / 'profile'}", "--allow-file-access-from-files"]
+    command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+
+    def show(page, *flags):
+        return subprocess.run(
+            [*command, *flags, page.as_uri()], capture_output=True, encoding="utf-8", timeout=120, check=True
+        ).stdout
+
+    return show
+
+
+def test_the_report_shows_the_summarys_figures(folder):
+    page, summary = (folder / "report.html").read_text(), json.loads((folder / "summary.json").read_text())
+    assert f"<dd>{summary['worst_accuracy']:.1%}</dd>" in page
+    for site in summary["sites"]:
+        for name, score in site["baselines"].items():
+            assert f"{name} ({score['readings']})</td><td>{score['loss_db']:.3f}<" in page
+    assert page.count('<figure class="pattern">') == 2
+    assert "local_steps = 10" in page
+
+
+def test_a_browser_fits_it_to_a_phone_and_keeps_names_as_text(folder, chromium, tmp_path):
+    (harness := tmp_path / "measure.html").write_text(
+        MEASURE.replace("REPORT", (folder / "report.html").as_uri())
+    )
+    views = json.loads(html.unescape(re.search("<title>(.*)</title>", chromium(harness, "--dump-dom"))[1]))
+    for view in views:
+        assert view["overflow"] == view["outside"] == 0
+        assert {f"risfleet run: {folder.name}", f"Site {NAME}", "Site board"} < set(view["headings"])
+        assert len(view["lines"]) == 3 * 2 + 2 * 4
+        assert min(view["lines"]) > 100
+        assert min(view["labels"]) > 4
+
+
+def test_it_prints_on_a_few_pages(folder, chromium, tmp_path):
+    chromium(folder / "report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
+    assert 1 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 3
+
+
+def test_each_drawn_beam_peaks_where_its_pattern_aims(scenario_file, folder):
+    card = Classifier.load(folder / "sites" / f"{NAME}.onnx").card
+    _, beams = beam_figures(load_scenario(scenario_file).site_named(NAME), card)
+    assert [line.x[np.argmax(line.y)] for line in beams.lines] == pytest.approx([-35, -15, 15, 35], abs=1.5)
+    assert all(-0.5 < max(line.y) <= 1e-3 for line in beams.lines)
+
+
+def test_a_large_untrained_fleet_of_ready_made_features_gets_a_short_report(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(40.0).reshape(20, 2))
+    np.save(tmp_path / "y.npy", np.arange(20) % 2)
+    (tmp_path / "s.toml").write_text('[[site]]\ncount = 20\ndata = "x.npy"\nlabels = "y.npy"')
+    scenario = load_scenario(tmp_path / "s.toml", {"training.rounds": 0})
+    outcome = run_in_memory(scenario)
+    models = {site.description.site: site.model for site in outcome.sites.values()}
+    page = run_report("many", scenario, summarise(scenario, outcome), [], models).decode()
+    assert page.count("<h2>Site ") == 16
+    assert "lowest site" in page
+    assert "Test loss" not in page
+
+
+@pytest.mark.parametrize("values", [[0.0], [5.0, 5.0], [1e-9, 3e-9], [-30.0, 0.0], [2.0, 8e5]])
+@pytest.mark.parametrize("log", [False, True])
+def test_an_axis_has_a_few_distinct_ticks_whatever_the_values(values, log):
+    chart = Chart("", "", "", [Line("", values, values)], log, log)
+    labels = [label for _, label in chart.y_axis.ticks()]
+    assert 2 <= len(set(labels)) == len(labels) <= 10
+    assert all(chart.top <= y <= chart.bottom for _, y in chart.strokes[0].points)
