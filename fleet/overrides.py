@@ -17,11 +17,28 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, such as training.step=0.1, not {assignment!r}")
-        try:
-            changes[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            changes[key] = text
+        changes[key] = _value(text)
     return changes
+
+
+def parse_variations(variations: Iterable[str]) -> dict[str, list[Any]]:
+    """`["training.step=0.1,0.2"]` as `{"training.step": [0.1, 0.2]}`. A value may itself be a list."""
+    values: dict[str, list[Any]] = {}
+    for variation in variations:
+        key, _, text = (part.strip() for part in variation.partition("="))
+        if not (key and text):
+            raise InputError(f"--vary takes KEY=A,B, such as training.step=0.1,0.2, not {variation!r}")
+        listed = _value(f"[{text}]")
+        parts = listed if isinstance(listed, list) else [_value(part.strip()) for part in text.split(",")]
+        values.setdefault(key, []).extend(parts)
+    return values
+
+
+def _value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def set_value(tables: dict[str, Any], key: str, value: Any) -> None:

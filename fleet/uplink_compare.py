@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..support.errors import InputError
-from ..support.files import write_atomically
+from ..support.files import make_folder, write_atomically
 from ..uplink.agent_settings import AgentSettings
 from ..uplink.comparison import SOLVER, Comparison, Measurement
 from ..uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
@@ -76,10 +76,7 @@ def _check_same_comparison(comparison: Comparison, out: Path) -> None:
 
 
 def _write_results(comparison: Comparison, measurements: Sequence[Measurement], out: Path) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {out}: {error.strerror}") from error
+    make_folder(out)
     results = _described(comparison) | {"results": [_as_json(point) for point in measurements]}
     write_atomically(out / _RESULTS, json.dumps(results, indent=1, allow_nan=False).encode())
     for kind in CHANNEL_KINDS:

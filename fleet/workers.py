@@ -50,7 +50,7 @@ class LocalWorkers:
 
     def start(self) -> None:
         context: Any = multiprocessing.get_context(start_method())
-        with _interrupts_held():
+        with interrupts_held():
             for index, group in enumerate(self._groups):
                 ours, theirs = context.Pipe()
                 process = context.Process(
@@ -88,7 +88,7 @@ class LocalWorkers:
 
 
 @contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
+def interrupts_held() -> Iterator[None]:
     """A new process inherits the mask, so Ctrl-C cannot reach it before it has chosen to ignore that."""
     if sys.platform == "win32":
         yield
@@ -100,10 +100,15 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _work(group: Group, faults: FaultSettings, pipe: Connection, speaks: bool) -> None:
+def follow_launcher(speaks: bool = False) -> None:
+    """Call it first in a worker, which then ends when the launcher does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher answers Ctrl-C for everyone.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_launcher, args=(speaks,), daemon=True).start()
+
+
+def _work(group: Group, faults: FaultSettings, pipe: Connection, speaks: bool) -> None:
+    follow_launcher(speaks)
     try:
         if pipe.poll(faults.give_up_s):
             host_sites(group, pipe.recv(), faults)

@@ -32,6 +32,13 @@ def read_text(path: Path, limit_bytes: int) -> str:
     return text
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace `path` in one step: it holds the old content or the new, even after a power cut."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")

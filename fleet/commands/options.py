@@ -31,10 +31,15 @@ def chosen_scenario(
     seed: int | None = None,
     **training: Any,
 ) -> "Scenario":
-    """The scenario with the command line's changes. `training` holds options named as its keys."""
-    from ..overrides import parse_assignments
     from ..scenario_files import load_scenario
+
+    return load_scenario(scenario, chosen_changes(assignments, seed, **training))
+
+
+def chosen_changes(assignments: list[str] | None, seed: int | None, **training: Any) -> dict[str, Any]:
+    """The command line's changes to a scenario. `training` holds options named as its keys."""
+    from ..overrides import parse_assignments
 
     options = {"seed": seed} | {f"training.{key}": value for key, value in training.items()}
     given = {key: value for key, value in options.items() if value is not None}
-    return load_scenario(scenario, parse_assignments(assignments or []) | given)
+    return parse_assignments(assignments or []) | given

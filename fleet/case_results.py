@@ -1,0 +1,60 @@
+"""A case's figures over its seeds: means and their standard errors."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from .comparison import Case
+from .trials import Figures
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    error: float | None
+    """The standard error of the mean. One seed gives none."""
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> "Estimate | None":
+        """None unless every value is known: a mean over the lucky seeds alone would flatter."""
+        values = list(values)
+        known = [value for value in values if value is not None]
+        if not known or len(known) < len(values):
+            return None
+        return cls(fmean(known), stdev(known) / math.sqrt(len(known)) if len(known) > 1 else None)
+
+    def text(self, spec: str, scale: float = 1.0) -> str:
+        mean = format(self.mean * scale, spec)
+        return mean if self.error is None else f"{mean} ± {self.error * scale:{spec}}"
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    case: Case
+    runs: Sequence[Figures]
+    """Those that finished, in the order of their seeds."""
+    failures: Mapping[int, str]
+    """Why each other seed failed."""
+
+    def estimate(self, key: str) -> Estimate | None:
+        return None if self.failures else Estimate.of(run[key] for run in self.runs)
+
+    def curve(self, key: str) -> list[Estimate | None]:
+        """The global model's figure each time that it was tested."""
+        points = zip(*(run["curve"] for run in self.runs), strict=True) if not self.failures else ()
+        return [Estimate.of(point[key] for point in seeds) for seeds in points]
+
+    def exchanges_to(self, worst_accuracy: float) -> list[int | None]:
+        """For each run, the exchanges up to the first test at which every site had this accuracy."""
+        return [
+            next((at["exchanges"] for at in run["curve"] if at["worst_accuracy"] >= worst_accuracy), None)
+            for run in self.runs
+        ] + [None] * len(self.failures)
+
+
+def default_targets(results: Sequence[CaseResult]) -> list[float]:
+    """Three multiples of 5%, from the highest that the best case ended above."""
+    ends = [end.mean for result in results for end in result.curve("worst_accuracy")[-1:] if end]
+    top = math.floor(20 * max(ends, default=0))
+    return [twentieths / 20 for twentieths in (top - 2, top - 1, top) if twentieths > 0]

@@ -1,0 +1,115 @@
+"""What a comparison runs: algorithms × varied settings × seeds."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ..ps.training import ALGORITHMS
+from ..support.errors import InputError
+from .scenario import Scenario
+from .scenario_files import load_scenario
+from .trials import Trial
+
+POOLED = "pooled"
+MAX_TRIALS = 10_000
+TESTS_IN_A_CURVE = 40
+
+
+@dataclass(frozen=True)
+class Case:
+    """One algorithm at one setting, with a trial for each seed."""
+
+    algorithm: str
+    setting: Mapping[str, Any]
+    """The values of the varied keys."""
+    trials: Sequence[Trial]
+
+    @property
+    def setting_text(self) -> str:
+        return ", ".join(f"{key} = {value_text(value)}" for key, value in self.setting.items())
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (self.algorithm, self.setting_text)))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    scenario: Scenario
+    """Before anything is varied."""
+    cases: Sequence[Case]
+    targets: Sequence[float] = ()
+    """Worst-site accuracies to count exchanges to. With none, they are set just under the best result."""
+    paper: bool = False
+    """The cases are those of `plan_paper_study`, and are shown as the paper shows them."""
+
+
+def plan_comparison(
+    scenario: str | Path,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    algorithms: Sequence[str] = (),
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    seeds: int = 5,
+    targets: Sequence[float] = (),
+) -> Comparison:
+    """Every combination of `vary`, such as `{"training.local_steps": [1, 5]}`. Each is validated here.
+
+    `algorithms` may include "pooled". By default they are the built-in ones and the scenario's own.
+    Seeds count up from the scenario's.
+    """
+    changes, vary = dict(changes or {}), {key: _distinct(values) for key, values in (vary or {}).items()}
+    if "seed" in vary:
+        raise InputError("seeds are not varied like other keys; give --seeds, and --seed for the first")
+    if empty := [key for key, values in vary.items() if not values]:
+        raise InputError(f"{empty[0]} is varied over no values")
+    base = load_scenario(scenario, changes)
+    named = [*algorithms, *vary.pop("training.algorithm", ())]
+    if not named and "training.algorithm" in changes:
+        named = [base.training.algorithm]
+    named = _distinct(named or [*ALGORITHMS, base.training.algorithm])
+    check_size(seeds, len(named) * math.prod(map(len, vary.values())), targets)
+    if "evaluations" not in base.training.model_fields_set:
+        changes["training.evaluations"] = TESTS_IN_A_CURVE
+    settings = [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]
+    seed_range = range(base.seed, base.seed + seeds)
+    cases = [
+        plan_case(scenario, changes, name, setting, seed_range) for setting in settings for name in named
+    ]
+    return Comparison(Path(scenario).stem, base, cases, tuple(targets))
+
+
+def check_size(seeds: int, cases: int, targets: Sequence[float]) -> None:
+    if seeds < 1:
+        raise InputError("a comparison needs at least one seed")
+    if seeds * cases > MAX_TRIALS:
+        raise InputError(f"this comparison has {seeds * cases:,} runs; the limit is {MAX_TRIALS:,}")
+    if odd := [target for target in targets if not 0 < target <= 1]:
+        raise InputError(f"a target is an accuracy from 0 to 1, such as 0.8, not {odd[0]:g}")
+
+
+def plan_case(
+    scenario: str | Path,
+    changes: Mapping[str, Any],
+    algorithm: str,
+    setting: Mapping[str, Any],
+    seeds: range,
+    gradients: bool = False,
+) -> Case:
+    pooled = algorithm == POOLED
+    values = {**changes, **setting, "training.algorithm": "fedavg" if pooled else algorithm}
+    trials = [Trial(load_scenario(scenario, values | {"seed": seed}), pooled, gradients) for seed in seeds]
+    return Case(Path(str(algorithm)).name, setting, trials)
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _distinct(values: Sequence[Any]) -> list[Any]:
+    return list({value_text(value): value for value in values}.values())

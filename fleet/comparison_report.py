@@ -1,0 +1,130 @@
+"""A comparison's tables and charts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .case_results import CaseResult, Estimate
+from .charts import Chart, Line
+from .comparison import POOLED, value_text
+from .pages import Section, Table
+
+_QUALITIES = {
+    "mean_accuracy": ("Mean accuracy", "%", 100),
+    "worst_accuracy": ("Worst site's accuracy", "%", 100),
+    "accuracy_sd": ("Spread over sites", "Standard deviation, points", 100),
+    "worst_loss_db": ("Worst site's loss", "dB", 1),
+}
+_COSTS = {"rounds": ("Rounds", 1.0), "exchanges": ("Exchanges", 1.0), "bytes": ("MB, up and down", 1e-6)}
+_COLUMNS = {
+    "mean_accuracy": ("mean, %", ".1f", 100),
+    "worst_accuracy": ("worst, %", ".1f", 100),
+    "accuracy_sd": ("spread", ".1f", 100),
+    "worst_loss_db": ("worst loss, dB", ".3f", 1),
+}
+_SETTINGS_DRAWN = 12
+
+Named = Mapping[str, CaseResult]
+"""Results by the names that a table or a legend gives them."""
+
+
+def comparison_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> list[Section]:
+    named = {result.case.name: result for result in results}
+    text = [
+        "Each site's own model at the end, on its test samples. Spread is the standard deviation over sites."
+    ]
+    if any(result.case.algorithm == POOLED for result in results):
+        text.append("Pooled trains on all sites' samples in one place, with the same step size and count.")
+    sections = [Section("Results", text, [final_table("At the end", named), reach_table(named, targets)])]
+    if charts := _sweep_charts(results):
+        sections.append(Section("By setting", [], charts))
+    settings: dict[str, dict[str, CaseResult]] = {}
+    for result in results:
+        settings.setdefault(result.case.setting_text, {})[result.case.algorithm] = result
+    for setting, by_algorithm in list(settings.items())[:_SETTINGS_DRAWN]:
+        charts = curve_charts(by_algorithm, list(_COSTS) if len(settings) == 1 else ["exchanges"])
+        title = f"Learning at {setting}" if setting else "Learning"
+        sections.append(Section(title, ["The global model, before any fine-tuning."], charts))
+    return sections
+
+
+def final_table(title: str, results: Named) -> Table:
+    def cells(result: CaseResult) -> list[str]:
+        if result.failures:
+            return [
+                f"{len(result.failures)} of {len(result.case.trials)} failed",
+                *["-"] * (len(_COLUMNS) + 1),
+            ]
+        figures = [(result.estimate(key), spec, scale) for key, (_, spec, scale) in _COLUMNS.items()]
+        costs = [(result.estimate(key), _COSTS[key][1]) for key in ("exchanges", "bytes")]
+        return [figure.text(spec, scale) if figure else "-" for figure, spec, scale in figures] + [
+            f"{cost.mean * scale:,.0f}" if cost else "-" for cost, scale in costs
+        ]
+
+    headings = ["algorithm", *(heading for heading, _, _ in _COLUMNS.values()), "exchanges", "MB"]
+    return Table(title, headings, [[name, *cells(result)] for name, result in results.items()])
+
+
+def reach_table(results: Named, targets: Sequence[float]) -> Table:
+    def cell(counts: Sequence[int | None]) -> str:
+        if estimate := Estimate.of(counts):
+            return estimate.text(",.0f")
+        reached = sum(count is not None for count in counts)
+        return f"{reached} of {len(counts)} seeds" if reached else "not reached"
+
+    rows = [
+        [name, *(cell(result.exchanges_to(target)) for target in targets)]
+        for name, result in results.items()
+        if result.case.algorithm != POOLED
+    ]
+    headings = ["algorithm", *(f"{100 * target:g}%" for target in targets)]
+    return Table("Exchanges until the worst site reaches", headings, rows)
+
+
+def curve_charts(results: Named, costs: Sequence[str]) -> list[Chart]:
+    """Each quality against each of `costs`. Pooled training sends nothing, and is a level line."""
+    pairs = [(quality, cost) for cost in costs for quality in list(_QUALITIES)[:3]]
+    charts = []
+    for quality, cost in [*pairs, ("worst_loss_db", "exchanges")]:
+        (title, unit, scale), (x_label, x_scale) = _QUALITIES[quality], _COSTS[cost]
+        places = {
+            name: [x_scale * at.mean for at in each.curve(cost) if at] for name, each in results.items()
+        }
+        every = [x for xs in places.values() for x in xs] or [0, 1]
+        lines = [
+            estimate_line(name, places[name], result.curve(quality), scale)
+            if result.case.algorithm != POOLED
+            else estimate_line(name, [min(every), max(every)], [result.estimate(quality)] * 2, scale)
+            for name, result in results.items()
+        ]
+        if any(line.x for line in lines):
+            charts.append(Chart(f"{title} by {cost}", x_label, unit, lines))
+    return charts
+
+
+def estimate_line(label: str, xs: Sequence[float], ys: Sequence[Estimate | None], scale: float) -> Line:
+    points = [(x, y) for x, y in zip(xs, ys, strict=True) if y]
+    errors = [scale * (y.error or 0) for _, y in points]
+    return Line(label, [x for x, _ in points], [scale * y.mean for _, y in points], errors)
+
+
+def _sweep_charts(results: Sequence[CaseResult]) -> list[Chart]:
+    """The final figures against each varied number, with any other varied key at its first value."""
+    first, charts = results[0].case.setting, []
+    for key in first:
+        rest = {other: value for other, value in first.items() if other != key}
+        sweep = [result for result in results if all(result.case.setting[k] == v for k, v in rest.items())]
+        values: list[Any] = [result.case.setting[key] for result in sweep]
+        if any(type(value) not in (int, float) for value in values) or len(set(values)) < 2:
+            continue
+        by_algorithm: dict[str, dict[float, CaseResult]] = {}
+        for value, result in sorted(zip(values, sweep, strict=True), key=lambda pair: pair[0]):
+            by_algorithm.setdefault(result.case.algorithm, {})[value] = result
+        held = ", ".join(f"{other.rpartition('.')[2]} {value_text(value)}" for other, value in rest.items())
+        for quality, (title, unit, scale) in list(_QUALITIES.items())[:3]:
+            lines = [
+                estimate_line(name, list(points), [each.estimate(quality) for each in points.values()], scale)
+                for name, points in by_algorithm.items()
+            ]
+            log_x = min(values) > 0 and max(values) > 30 * min(values)
+            charts.append(Chart(title + f", {held}" * bool(held), key, unit, lines, log_x))
+    return charts

@@ -1,0 +1,147 @@
+"""One run of a comparison: what names it, and the figures that it gives. It can run in any process."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from ..controller.settings import patterns_beside
+from ..ps.checkpoint import Checkpoint
+from ..ps.messages import Score
+from ..ps.training import Observer, RoundReport
+from .gradient_norms import GradientNorms
+from .in_memory import run_in_memory
+from .scenario import Scenario
+
+FORMAT = 1
+COSTS = ("rounds", "exchanges", "bytes")
+QUALITIES = ("mean_accuracy", "worst_accuracy", "accuracy_sd", "mean_loss_db", "worst_loss_db")
+
+Figures = dict[str, Any]
+"""A trial's result: `COSTS` and `QUALITIES` at the end and along its `curve`, and each of its `sites`."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    scenario: Scenario
+    pooled: bool = False
+    """Train on all sites' samples in one place, for as many steps as one site of the fleet could take."""
+    gradients: bool = False
+    """Also measure the mean of ‖∇F‖² over the run."""
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with every setting, with the files that the scenario names, and with risfleet's version."""
+        tables = self.scenario.as_tables()
+        digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, tables, self.pooled, self.gradients]).encode())
+        beside = [patterns_beside(site.data) for site in self.scenario.site if site.data]
+        for path in sorted({*_named_files(tables), *beside}):
+            digest.update(_file_digest(path))
+        return digest.hexdigest()[:20]
+
+
+_VERSION = version("risfleet")
+_digests: dict[tuple[Path, int, int], bytes] = {}
+
+
+def _named_files(value: Any) -> Iterator[Path]:
+    """A loaded scenario's paths are absolute. Code is named as FILE.py:NAME."""
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _named_files(part)
+    elif isinstance(value, str) and Path(value).is_absolute():
+        yield Path(value.rpartition(":")[0] if ".py:" in value else value)
+
+
+def _file_digest(path: Path) -> bytes:
+    """Hundreds of trials may share one large table, which is then read once."""
+    try:
+        if not path.is_file():
+            return b""
+        state = path, (status := path.stat()).st_mtime_ns, status.st_size
+        if state not in _digests:
+            with path.open("rb") as file:
+                _digests[state] = hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return b""  # The trial will say what is wrong with the file.
+    return _digests[state]
+
+
+def run_trial(trial: Trial) -> Figures:
+    """The figures that `risfleet run` gives for the same scenario."""
+    scenario = _pooled(trial.scenario) if trial.pooled else trial.scenario
+    # A comparison does not show the baselines, of which `alone` takes as long as the fleet.
+    scenario = scenario.model_copy(update={"alone": scenario.alone.model_copy(update={"rounds": 0})})
+    recorder = _Recorder(GradientNorms(scenario) if trial.gradients else None)
+    outcome = run_in_memory(scenario, recorder)
+    sites, costs = outcome.sites.values(), _costs(outcome.state)
+    curve = [*recorder.curve, costs | _qualities(site.global_score for site in sites)]
+    return {
+        "format": FORMAT,
+        "seed": scenario.seed,
+        **(dict.fromkeys(costs) if trial.pooled else costs),
+        **_qualities(site.evaluation.score for site in sites),
+        "mean_squared_gradient": recorder.gradients.mean() if recorder.gradients else None,
+        "curve": [] if trial.pooled else curve,
+        "sites": [
+            {
+                "site": site.description.site,
+                **site.evaluation.score.model_dump(include={"accuracy", "loss_db"}),
+            }
+            for site in sites
+        ],
+    }
+
+
+def _pooled(scenario: Scenario) -> Scenario:
+    """Averaging all sites after every step is gradient descent on one batch drawn from all their data."""
+    training = scenario.training
+    changes = {
+        "algorithm": "fedavg",
+        "sites_per_round": len(scenario.site),
+        "local_steps": 1,
+        "rounds": training.rounds * training.local_steps,
+        "evaluations": 0,
+    }
+    tuning = scenario.fine_tuning
+    return scenario.model_copy(
+        update={
+            "training": training.model_copy(update=changes),
+            "fine_tuning": tuning.model_copy(update={"rounds": tuning.rounds * training.local_steps}),
+            "uplink": None,
+        }
+    )
+
+
+class _Recorder(Observer):
+    def __init__(self, gradients: GradientNorms | None) -> None:
+        self.curve: list[Figures] = []
+        self.gradients = gradients
+
+    def round_ended(self, report: RoundReport) -> None:
+        if report.scores:
+            self.curve.append(_costs(report.state) | _qualities(report.scores.values()))
+        if self.gradients:
+            self.gradients.measure(report.state, report.duals)
+
+
+def _costs(state: Checkpoint) -> Figures:
+    return dict(zip(COSTS, (state.round, state.exchanges, state.bytes_up + state.bytes_down), strict=True))
+
+
+def _qualities(scores: Iterable[Score]) -> Figures:
+    scores = list(scores)
+    accuracies = [score.accuracy for score in scores]
+    losses_db = [score.loss_db for score in scores if score.loss_db is not None]
+    return {
+        "mean_accuracy": fmean(accuracies),
+        "worst_accuracy": min(accuracies),
+        "accuracy_sd": pstdev(accuracies),
+        "mean_loss_db": fmean(losses_db) if losses_db else None,
+        "worst_loss_db": max(losses_db, default=None),
+    }
