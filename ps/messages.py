@@ -192,6 +192,12 @@ class Evaluation(Part):
     baselines: dict[Name, Score] = Field(default={}, max_length=32)
 
 
+class Busy(Part):
+    """The heartbeat of a controller at work. It answers nothing."""
+
+    kind: Literal["busy"] = "busy"
+
+
 class Failure(Part):
     """In place of any answer: the controller cannot do what was asked."""
 
@@ -201,4 +207,4 @@ class Failure(Part):
 
 
 Request: TypeAlias = Describe | Survey | Prepare | Train | Measure | Tune | Evaluate | Ping | Stop
-Reply: TypeAlias = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Failure
+Reply: TypeAlias = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Busy | Failure
