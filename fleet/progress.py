@@ -12,6 +12,7 @@ from rich.text import Text
 
 from ..ps.messages import Description
 from ..ps.training import Observer, RoundReport
+from ..support.text import printable
 from .scenario import Scenario
 from .tables import site_table
 
@@ -68,8 +69,7 @@ class Progress(Observer, logging.Handler):
 
     def _say(self, line: str) -> None:
         # Controllers write some of this text, and it must not steer the terminal.
-        printable = "".join(character if character.isprintable() else " " for character in line)
-        self._console.print(Text(printable), soft_wrap=True)
+        self._console.print(Text(printable(line)), soft_wrap=True)
 
     def _draw(self, phase: str) -> None:
         if self._live.is_started:

@@ -1,4 +1,4 @@
-"""Results of board checks as JUnit XML, which CI servers display."""
+"""Results of checks as JUnit XML, which CI servers display."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,9 @@ from .board_checks import CheckResult
 _TAGS = {"failed": "failure", "skipped": "skipped"}
 
 
-def write_junit(path: Path, suite_name: str, results: Sequence[CheckResult]) -> None:
+def write_junit(
+    path: Path, suite_name: str, results: Sequence[CheckResult], group: str = "risfleet.hil"
+) -> None:
     outcomes = [result.outcome for result in results]
     totals = {
         "tests": str(len(results)),
@@ -24,7 +26,7 @@ def write_junit(path: Path, suite_name: str, results: Sequence[CheckResult]) -> 
     suite = ElementTree.SubElement(root, "testsuite", totals, name=_printable(suite_name))
     for result in results:
         case = ElementTree.SubElement(
-            suite, "testcase", classname="risfleet.hil", name=result.name, time=f"{result.seconds:.3f}"
+            suite, "testcase", classname=group, name=result.name, time=f"{result.seconds:.3f}"
         )
         if result.outcome in _TAGS:
             ElementTree.SubElement(case, _TAGS[result.outcome], message=_printable(result.detail))
