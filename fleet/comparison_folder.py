@@ -119,7 +119,7 @@ def _columns(key: str, estimate: Estimate | None) -> Row:
 
 
 def _csv(rows: Sequence[Row]) -> bytes:
-    lines = [rows[0].keys(), *(row.values() for row in rows)] if rows else []
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, line) for line in lines)
     return text.getvalue().encode(errors="replace")
