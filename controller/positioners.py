@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from ..hil.errors import HardwareError
 from ..hil.scpi import ScpiInstrument, is_query
-from ..hil.user_code import load_callable
 from ..radio.cells import number, read_rows
 from ..support.errors import InputError
+from ..support.user_code import load_callable
 from .sweep_log import Position
 
 Positioner: TypeAlias = Callable[..., object]

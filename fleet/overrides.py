@@ -47,6 +47,8 @@ def set_value(tables: dict[str, Any], key: str, value: Any) -> None:
         value = str(
             Path(value).expanduser().absolute()
         )  # The user typed it here, not in the scenario's folder.
+    elif isinstance(value, str) and value.rpartition(":")[0].endswith(".py"):
+        value = str(Path(value).expanduser().absolute())
     targets, rest = [tables], key
     if key.startswith("site.") and isinstance(sites := tables.get("site"), list):
         targets, rest = [site for site in sites if isinstance(site, dict)], key.removeprefix("site.")

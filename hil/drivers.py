@@ -3,8 +3,8 @@
 from importlib.metadata import entry_points
 
 from ..support.errors import InputError, suggestion
+from ..support.user_code import load_callable
 from .board import Board
-from .user_code import load_callable
 
 ENTRY_POINT_GROUP = "risfleet.boards"
 

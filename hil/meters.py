@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..support.user_code import load_callable
 from .errors import HardwareError
 from .scpi import ScpiInstrument
 from .settings import MeterSettings
-from .user_code import load_callable
 
 _PLAUSIBLE_DBM = (-300.0, 100.0)
 _MILLIWATTS = {"mW": 1.0, "W": 1000.0}

@@ -1,29 +1,19 @@
 """How a site's board and meter are described in a scenario. Importing this opens nothing."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..support.settings import Settings
+from ..support.user_code import CodeReference
 
 Rotation = Literal[0, 90, 180, 270]
-
-
-def _code_from_settings_folder(reference: str, info: ValidationInfo) -> str:
-    source, _, name = reference.rpartition(":")
-    if not source.endswith(".py"):
-        return reference
-    file = Path(source.replace("\\", "/")).expanduser()
-    return f"{(Path(info.context or '') / file).absolute()}:{name}"
 
 
 def _one_or_many(commands: Any) -> Any:
     return [commands] if isinstance(commands, str) else commands
 
 
-CodeReference = Annotated[str, AfterValidator(_code_from_settings_folder)]
-"""`MODULE:NAME`, or `FILE.py:NAME` with the file relative to the scenario."""
 Commands = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 
 

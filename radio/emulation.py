@@ -6,6 +6,7 @@ import numpy as np
 
 from ..support.arrays import Complexes, Floats, States
 from .channel import Channels, draw_channels, noisy_power_dbm, power_dbm, reference_amplitude
+from .own_channel import own_channel
 from .panel import Panel, phasor
 from .settings import ImpairmentSettings, RadioSettings
 
@@ -23,6 +24,7 @@ class SimulatedLink:
     ) -> None:
         self.radio = radio
         self.panel = panel
+        self._draw_channels = own_channel(radio.channel) if radio.channel else draw_channels
         self._transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
         self._leakage_db = impairments.leakage_db
         self.reference_amplitude = reference_amplitude(radio, panel)
@@ -38,12 +40,13 @@ class SimulatedLink:
 
     def draw(self, receivers: Floats, rng: np.random.Generator) -> Channels:
         """A channel for each of `receivers` (n, 3): azimuth and elevation in degrees, distance in metres."""
-        channels = draw_channels(self.radio, self.panel, self._transmitter_azimuth_deg, receivers, rng)
+        channels = self._draw_channels(self.radio, self.panel, self._transmitter_azimuth_deg, receivers, rng)
         if self._leakage_db is None:
             return channels
         turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
+        leak = turns * (self.reference_amplitude * 10 ** (self._leakage_db / 20))
         return dataclasses.replace(
-            channels, direct=turns * (self.reference_amplitude * 10 ** (self._leakage_db / 20))
+            channels, direct=leak if channels.direct is None else channels.direct + leak
         )
 
     def read_dbm(self, fields: Complexes, rng: np.random.Generator) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from ..support.settings import Settings
+from ..support.user_code import CodeReference
 from .opensourceris import SIDE, opensourceris_panel
 from .panel import SPEED_OF_LIGHT_M_PER_S, Panel, ideal_states, phasor
 
@@ -43,6 +44,8 @@ class RadioSettings(Settings):
     transmit_power_dbm: float = Field(default=30.0, ge=-100, le=100)
     bandwidth_hz: PositiveFloat = 20e6
     noise_dbm_per_hz: float = Field(default=-174.0, ge=-250, le=0)
+    channel: CodeReference | None = None
+    """The user's function in place of `draw_channels`."""
 
 
 class CodebookSettings(Settings):
