@@ -14,7 +14,7 @@ from ..models.training import Batches, Examples, make_trainer
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
 from ..support.arrays import Floats
 from ..support.errors import RisfleetError
-from ..support.seeding import random_stream
+from ..support.seeding import RoundStreams, random_stream
 from .baselines import score_baselines
 from .samples import SiteData
 from .settings import Site
@@ -30,6 +30,8 @@ class Learner:
         self._prepare = prepare
         self._network = Mlp(prepare.sizes)
         self._trainer = make_trainer(prepare.local.trainer, self._network)
+        self._batch_streams = RoundStreams(prepare.seed, site.name, "batches")
+        self._loss_streams = RoundStreams(prepare.seed, site.name, "loss")
         train = data.samples(prepare.features, "train")
         if train.features.shape[1] != prepare.sizes[0]:
             raise RisfleetError(f"the model takes {prepare.sizes[0]} features, not {train.features.shape[1]}")
@@ -66,7 +68,7 @@ class Learner:
             self._checked(request.weights),
         )
         spare = request.dual is not None
-        batches = self._draw(self._stream(request.round, "batches"), steps + spare, request.jitter)
+        batches = self._draw(self._batch_streams.at(request.round), steps + spare, request.jitter)
         loss = self._loss(weights, batches[:1]) if request.report_loss else None
         snapshot, taken = None, 0
         if request.snapshot_step is not None:
@@ -79,7 +81,7 @@ class Learner:
         return Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot)
 
     def measure(self, request: Measure) -> Loss:
-        batches = self._draw(self._stream(request.round, "loss"), 1)
+        batches = self._draw(self._loss_streams.at(request.round), 1)
         return Loss(loss=self._loss(self._checked(request.weights), batches))
 
     def tune(self, request: Tune) -> Tuned:

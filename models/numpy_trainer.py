@@ -1,6 +1,6 @@
 """Backpropagation for the built-in MLP in NumPy.
 
-At this size a NumPy call costs as much as its arithmetic, so a step makes few calls and allocates nothing:
+At this size a NumPy call costs as much as its arithmetic, so a step makes few calls and reuses its buffers:
 biases ride in the matrices, and activations are stored units × batch, which keeps every buffer contiguous.
 """
 
@@ -9,6 +9,8 @@ import numpy as np
 from ..support.arrays import Floats
 from .mlp import Mlp
 from .training import Batches
+
+_ZERO = np.float32(0)
 
 
 class NumpyTrainer:
@@ -33,39 +35,41 @@ class NumpyTrainer:
         ][::-1]
         self._scores = np.empty((self._network.sizes[-1], batch_size), np.float32)
 
-    def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
-        batch_size = batches.inputs.shape[1]
-        if batch_size != self._batch_size:
-            self._allocate(batch_size)
-        dot, maximum, zero, scale = np.dot, np.maximum, np.float32(0), np.float32(step / batch_size)
+    def _load(self, weights: Floats, batches: Batches) -> None:
+        if batches.rows.shape[1] != self._batch_size:
+            self._allocate(batches.rows.shape[1])
         self._weights[:] = weights
-        scores, last_layer, first_change = self._scores, self._layers[-1].T, self._changes[0]
+
+    def _shifted_scores(self, values: Floats) -> Floats:
+        """The forward pass: scores (C, B), less each example's greatest."""
+        for layer, sums, units, output in self._forward:
+            np.dot(values, layer, sums)
+            np.maximum(sums.T, _ZERO, out=units)
+            values = output
+        scores: Floats = np.dot(self._layers[-1].T, values.T, self._scores)
+        scores -= np.maximum.reduce(scores, 0)
+        return scores
+
+    def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
+        self._load(weights, batches)
+        scale = np.float32(step / self._batch_size)
         scaled_targets = np.multiply(batches.targets.transpose(0, 2, 1), scale, order="C")
-
-        for inputs, targets in zip(batches.inputs, scaled_targets, strict=True):
-            values = inputs
-            for layer, sums, units, output in self._forward:
-                dot(values, layer, sums)
-                maximum(sums.T, zero, out=units)
-                values = output
-            dot(last_layer, values.T, scores)
-
+        for inputs, targets in zip(batches.inputs(), scaled_targets, strict=True):
             # The error is step·(softmax − target)/B, so every product below is already a change of weights.
-            scores -= maximum.reduce(scores, 0)
-            np.exp(scores, scores)
-            scores *= scale / np.add.reduce(scores, 0)
-            scores -= targets
-            error = scores
+            error = self._shifted_scores(inputs)
+            np.exp(error, error)
+            error *= scale / np.add.reduce(error, 0)
+            error -= targets
             for layer, change, output, units, earlier_error, active in self._backward:
-                dot(output, error.T, change)
-                error = dot(layer, error, earlier_error)
+                np.dot(output, error.T, change)
+                error = np.dot(layer, error, earlier_error)
                 error *= np.sign(units, active)
-            dot(inputs.T, error.T, first_change)
+            np.dot(inputs.T, error.T, self._changes[0])
             self._weights -= self._change
         return self._weights.copy()
 
     def loss(self, weights: Floats, batches: Batches) -> float:
-        scores = self._network.activations(weights, batches.inputs[..., :-1])[-1]
-        scores -= scores.max(axis=-1, keepdims=True)
-        surprise = np.log(np.exp(scores).sum(axis=-1, keepdims=True)) - scores
-        return float(np.vdot(surprise, batches.targets) / scores[..., 0].size)
+        self._load(weights, batches)
+        scores = self._shifted_scores(next(batches.inputs()))
+        surprise = np.log(np.add.reduce(np.exp(scores), 0)) - scores
+        return float(np.vdot(surprise.T, batches.targets[0])) / self._batch_size

@@ -27,13 +27,13 @@ class TorchTrainer:
         self._module = nn.Sequential(*modules[:-1])
 
     def _cross_entropy(self, inputs: Floats, targets: Floats) -> torch.Tensor:
-        scores = self._module(torch.from_numpy(inputs[..., :-1]))
-        return nn.functional.cross_entropy(scores.flatten(0, -2), torch.from_numpy(targets).flatten(0, -2))
+        scores = self._module(torch.from_numpy(inputs[:, :-1]))
+        return nn.functional.cross_entropy(scores, torch.from_numpy(targets))
 
     def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
         self._weights[:] = weights
         parameters = list(self._module.parameters())
-        for inputs, targets in zip(batches.inputs, batches.targets, strict=True):
+        for inputs, targets in zip(batches.inputs(), batches.targets, strict=True):
             gradients = torch.autograd.grad(self._cross_entropy(inputs, targets), parameters)
             with torch.no_grad():
                 for parameter, gradient in zip(parameters, gradients, strict=True):
@@ -43,4 +43,4 @@ class TorchTrainer:
     @torch.no_grad()
     def loss(self, weights: Floats, batches: Batches) -> float:
         self._weights[:] = weights
-        return float(self._cross_entropy(batches.inputs, batches.targets))
+        return float(self._cross_entropy(next(batches.inputs()), batches.targets[0]))

@@ -1,11 +1,12 @@
 """What every trainer works on, and the interface that trainers share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .mlp import Mlp
 
@@ -16,13 +17,26 @@ TrainerName: TypeAlias = Literal["numpy", "torch"]
 class Batches:
     """One batch of B examples for each of τ steps."""
 
-    inputs: Floats
-    """(τ, B, F + 1): the features, then a 1 that multiplies the bias."""
+    pool: Floats
+    """(n, F + 1): each example's features, then a 1 that multiplies the bias."""
+    rows: Indices
+    """(τ, B): which examples."""
     targets: Floats
     """(τ, B, C): each row sums to 1."""
+    noise: Floats | None = None
+    """(τ, B, F): added to the features."""
 
     def __getitem__(self, steps: slice) -> "Batches":
-        return Batches(self.inputs[steps], self.targets[steps])
+        noise = None if self.noise is None else self.noise[steps]
+        return Batches(self.pool, self.rows[steps], self.targets[steps], noise)
+
+    def inputs(self) -> Iterator[Floats]:
+        """Each step's (B, F + 1). Gathering all at once would push the weights out of the cache."""
+        for step, rows in enumerate(self.rows):
+            inputs = self.pool.take(rows, 0)
+            if self.noise is not None:
+                inputs[:, :-1] += self.noise[step]
+            yield inputs
 
 
 class Examples:
@@ -41,11 +55,12 @@ class Examples:
         """Batches drawn with replacement, or the whole set if `size` is None. `jitter` is added noise."""
         count = len(self._inputs)
         rows = rng.integers(count, size=(steps, size)) if size else np.tile(np.arange(count), (steps, 1))
-        inputs = self._inputs.take(rows, axis=0)
+        noise = None
         if jitter:
-            features = inputs[..., :-1]
-            features += np.float32(jitter) * rng.standard_normal(features.shape, np.float32)
-        return Batches(inputs, self._targets.take(rows, axis=0))
+            noise = np.float32(jitter) * rng.standard_normal(
+                (*rows.shape, self.features.shape[1]), np.float32
+            )
+        return Batches(self._inputs, rows, self._targets.take(rows, axis=0), noise)
 
 
 class Trainer(Protocol):
@@ -55,7 +70,7 @@ class Trainer(Protocol):
         """New weights, after one step on each batch."""
 
     def loss(self, weights: Floats, batches: Batches) -> float:
-        """The mean cross-entropy over `batches`."""
+        """The mean cross-entropy of the first batch."""
 
 
 def make_trainer(name: TrainerName, network: Mlp) -> Trainer:

@@ -12,7 +12,7 @@ from ..models.mlp import Mlp
 from ..models.schedule import Schedule
 from ..support.arrays import Floats
 from ..support.errors import InputError
-from ..support.seeding import random_stream
+from ..support.seeding import RoundStreams, random_stream
 from .agreement import difference
 from .algorithm import Algorithm, Exchanges, Round
 from .checkpoint import Checkpoint
@@ -119,6 +119,7 @@ class Training:
         self._observer = observer
         self._selector = selector
         self._resumed = resumed
+        self._streams = RoundStreams(plan.seed, "server")
         self._algorithm = ALGORITHMS[plan.training.algorithm](plan.training, len(roster.names))
         if resumed:
             roster.fleet = resumed.fleet
@@ -182,7 +183,7 @@ class Training:
         number, present = state.round + 1, roster.present()
         if not len(present):
             yield {}  # Nobody answers this, so the coordinator waits for a quorum and has the round retried.
-        rng = random_stream(self._plan.seed, number, "server")
+        rng = self._streams.at(number)
         sites: Sequence[int] = algorithm.draw(present, min(settings.sites_per_round, len(present)), rng)
         selection: Mapping[str, Any] = {}
         if self._selector:
