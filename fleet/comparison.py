@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ class Case:
     setting: Mapping[str, Any]
     """The values of the varied keys."""
     trials: Sequence[Trial]
+
+    def value_of(self, key: str) -> Any:
+        """Also of a key that only other cases vary."""
+        return self.setting[key] if key in self.setting else attrgetter(key)(self.trials[0].scenario)
 
     @property
     def setting_text(self) -> str:

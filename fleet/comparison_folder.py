@@ -58,8 +58,7 @@ class ComparisonFolder:
             name: [] for name in ("results", "runs", "sites", "curves", "targets")
         }
         for result in results:
-            setting = result.case.setting
-            case = {"algorithm": result.case.algorithm} | {key: setting.get(key) for key in varied}
+            case = {"algorithm": result.case.algorithm} | {key: result.case.value_of(key) for key in varied}
             for name, row in _rows(result, targets):
                 tables[name].append(case | row)
         for name, rows in tables.items():

@@ -1,6 +1,7 @@
 """The results of `plan_paper_study`, laid out as the paper lays out its own."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,15 @@ import numpy as np
 from .case_results import CaseResult
 from .charts import Chart, Line
 from .comparison import POOLED
-from .comparison_report import curve_charts, estimate_line, final_table, reach_table
+from .comparison_report import Named, curve_charts, estimate_line, final_table, reach_table
 from .pages import Figure, Section, Table
 from .paper_study import PAPER_ALGORITHMS, PAPER_TABLES, PaperTable
 from .trials import COSTS
 
 _SOURCE = (
     "Published figures are from Ben Issaid, Samarakoon, Bennis and Poor, Federated Distributionally Robust "
-    "Optimization for Phase Configuration of RISs, after 800 rounds. It gives neither its geometry nor "
-    "its data, so compare rankings and trends rather than levels."
+    "Optimization for Phase Configuration of RISs, after 800 rounds. That paper gives no geometry or "
+    "data, so compare rankings and trends rather than levels."
 )
 
 
@@ -29,10 +30,8 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
     published = {name: find(name, {}) for name in (*PAPER_ALGORITHMS, POOLED)}
     scenario = published["fgdra"].case.trials[0].scenario
     step, count = scenario.training.step, len(scenario.site)
-    large = published | {"fgdra-smooth": find("fgdra-smooth", {})}
-    large = {f"fgdra, α × {count}": find("fgdra", {"training.step": step * count})} | dict(
-        list(large.items())[1:]
-    )
+    large = {f"fgdra, α × {count}": find("fgdra", {"training.step": step * count})}
+    large |= {name: find(name, {}) for name in (*PAPER_ALGORITHMS[1:], POOLED, "fgdra-smooth")}
     small = {"fgdra": published["fgdra"]} | {
         f"{name}, α / {count}": find(name, {"training.step": step / count}) for name in PAPER_ALGORITHMS[1:]
     }
@@ -54,11 +53,6 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
         )
 
     as_published: list[Figure] = [final_table("As published", published), reach_table(published, targets)]
-    at_equal_steps: list[Figure] = [
-        final_table(f"Steps of about {step:g}", large),
-        final_table(f"Steps of about {step / count:g}", small),
-        reach_table(large | small, targets),
-    ]
     return [
         Section(
             "Figure 2",
@@ -69,11 +63,7 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
         Section(
             "At equal steps",
             [f"FGDRA multiplies its step α by a site's dual, about 1/{count}. Here that is evened out."],
-            [
-                *at_equal_steps,
-                *curve_charts(large, ["exchanges"])[:3],
-                *curve_charts(small, ["exchanges"])[:3],
-            ],
+            _at_step(step, large, targets) + _at_step(step / count, small, targets),
         ),
         Section(
             "The tuned recipe",
@@ -81,6 +71,15 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
             [final_table("Tuned", tuned), reach_table(tuned, targets)],
         ),
         _theorem([result for result in results if result.case.trials[0].gradients]),
+    ]
+
+
+def _at_step(step: float, results: Named, targets: Sequence[float]) -> list[Figure]:
+    charts = curve_charts(results, ["exchanges"])[:3]
+    return [
+        final_table(f"Steps of about {step:g}", results),
+        reach_table(results, targets),
+        *(replace(chart, title=chart.title.replace("by exchanges", f"at step {step:g}")) for chart in charts),
     ]
 
 
