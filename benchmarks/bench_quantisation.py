@@ -7,41 +7,60 @@ from pathlib import Path
 import numpy as np
 
 from risfleet.controller.samples import TIE_DB
+from risfleet.controller.steering import choose_recorded
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.conversion import convert
 from risfleet.models.runtime import Classifier
 
+MANY_SAMPLES = 20_000
 
-def first_guess_costs(model, samples):
+
+def costs(model, samples, checks=False):
     """Agreement in %, then the points of accuracy and the dB that int8 loses beside float."""
     features, power = samples["features"], samples["power"]
-    conversion = convert(model)
-    by_float = Classifier.load(model).scores(features).argmax(axis=1)
-    by_int8 = conversion.image.network.scores(conversion.notes.levels(features)).argmax(axis=1)
-    float_db, int8_db = 10 * np.log10(power.max(axis=1) / power[np.arange(len(power)), [by_float, by_int8]])
-    points = 100 * (np.mean(float_db < TIE_DB) - np.mean(int8_db < TIE_DB))
-    return (
-        100 * np.mean(by_float == by_int8),
-        points,
-        np.mean(int8_db - float_db),
-        len(conversion.image.encode()),
+    classifier, conversion = Classifier.load(model), convert(model)
+    both = (
+        classifier.scores(features),
+        conversion.image.network.scores(conversion.notes.levels(features)) * 1.0,
     )
+    if checks:
+        readings = samples["probes_dbm"], samples["readings_dbm"]
+        choices = [
+            choose_recorded(classifier.card.features, readings[0], scores, readings[1]) for scores in both
+        ]
+    else:
+        choices = [scores.argmax(axis=1) for scores in both]
+    float_db, int8_db = 10 * np.log10(power.max(axis=1) / power[np.arange(len(power)), choices])
+    points = 100 * (np.mean(float_db < TIE_DB) - np.mean(int8_db < TIE_DB))
+    return 100 * np.mean(choices[0] == choices[1]), points, np.mean(int8_db - float_db)
+
+
+def site_costs(name, seed):
+    """(way of scoring, costs) for each site of one run."""
+    scenario = load_scenario(name, {"seed": seed})
+    with tempfile.TemporaryDirectory() as scratch:
+        run(scenario, Path(scratch, "run"), processes=1)
+        for model in sorted(Path(scratch).glob("run/sites/*.onnx")):
+            samples = site_dataset(scenario, model.stem)
+            yield "first guess", costs(model, samples)
+            if "probes_dbm" in samples:
+                yield "with checks, as `run` scores it", costs(model, samples, checks=True)
+                larger = load_scenario(name, {"seed": seed, f"site.{model.stem}.test_samples": MANY_SAMPLES})
+                yield f"first guess, {MANY_SAMPLES:,} samples", costs(model, site_dataset(larger, model.stem))
 
 
 def main(seeds):
-    print("scenario       seed  site            agree, %  points lost  dB lost  image, B")
+    print(f"{'':<47}least agreement   points lost: mean  worst   dB lost: worst")
     for name in ("four-surfaces", "beams"):
-        for seed in seeds:
-            with tempfile.TemporaryDirectory() as scratch:
-                scenario, folder = load_scenario(name, {"seed": seed}), Path(scratch)
-                run(scenario, folder / "run", processes=1)
-                for model in sorted(folder.glob("run/sites/*.onnx")):
-                    samples = site_dataset(scenario, model.stem)
-                    agreement, points, loss_db, size = first_guess_costs(model, samples)
-                    figures = f"{agreement:>9.2f}{points:>13.2f}{loss_db:>9.4f}{size:>10,}"
-                    print(f"{name:<15}{seed:>4}  {model.stem:<15}{figures}", flush=True)
+        found = [row for seed in seeds for row in site_costs(name, seed)]
+        for way in dict(found):
+            agreement, points, loss_db = np.array([figures for key, figures in found if key == way]).T
+            figures = (
+                f"{agreement.min():>14.1f}%{points.mean():>20.2f}{points.max():>7.2f}{loss_db.max():>17.4f}"
+            )
+            print(f"{name:<15}{way:<32}{figures}", flush=True)
 
 
 if __name__ == "__main__":

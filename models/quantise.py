@@ -53,17 +53,16 @@ def quantise(layers: Sequence[Dense], calibration: Calibration, common_scale: bo
     layers = [Dense(first.weights, first.sums(offsets), first.activation), *layers[1:]]
     inputs: Floats = calibration.samples - offsets.astype(np.float64)
     input_steps: Floats = steps.astype(np.float64)
-    on_board: Indices = np.rint(inputs / input_steps).astype(np.int64)
+    levels: Indices = np.rint(inputs / input_steps).astype(np.int64)
     integer_layers = []
     for depth, layer in enumerate(layers):
         sums, table = layer.sums(inputs), None
-        weights = layer.weights * input_steps[:, None]
+        weights, bias = _refitted(layer.weights * input_steps[:, None], levels, sums)
         # The bias keeps to half of its limit, which leaves room for its correction.
-        sum_steps = np.maximum(np.abs(weights).max(axis=0) / _WEIGHT_MAX, 2 * np.abs(layer.bias) / BIAS_MAX)
+        sum_steps = np.maximum(np.abs(weights).max(axis=0) / _WEIGHT_MAX, 2 * np.abs(bias) / BIAS_MAX)
         finest_steps = _LEAST_STEP_RATIO * np.maximum(sum_steps, _TINY)
-        levels = inputs / input_steps
         if layer.activation is None:
-            value_steps = np.full(len(layer.bias), finest_steps.max())
+            value_steps = np.full(len(bias), finest_steps.max())
         elif layer.activation is RELU:
             inputs = RELU.apply(sums)
             peaks = np.max([inputs.max(axis=0), *calibration.hidden_peaks[depth : depth + 1]], axis=0)
@@ -76,16 +75,18 @@ def quantise(layers: Sequence[Dense], calibration: Calibration, common_scale: bo
             inputs = layer.activation.apply(sums)
             step = max(_table_reach(layer.activation, sums) / (LEVEL_MAX + 1), finest_steps.max())
             knots = layer.activation.apply((np.arange(TABLE_KNOTS) - TABLE_KNOTS // 2) * KNOT_SPACING * step)
-            value_steps = np.full(len(layer.bias), step)
-            input_steps = np.full(len(layer.bias), max(np.abs(knots).max(), _TINY) / LEVEL_MAX)
+            value_steps = np.full(len(bias), step)
+            input_steps = np.full(len(bias), max(np.abs(knots).max(), _TINY) / LEVEL_MAX)
             table = np.rint(knots / input_steps[0]).astype(np.int16)
         multipliers = np.maximum(np.ceil(sum_steps / value_steps * 2**32), 1)
         sum_steps = multipliers * value_steps / 2**32
-        rounded, bias = _round_together(weights / sum_steps, layer.bias / sum_steps, levels)
+        rounded, whole_bias = _round_together(weights / sum_steps, bias / sum_steps, levels)
         if layer.activation is None:
-            bias = _bias_where_it_counts(bias, sums, sums / sum_steps - on_board @ rounded.astype(float))
-        integer_layers.append(made := IntegerLayer(rounded, bias, multipliers.astype(np.int32), table))
-        on_board = made.activate(made.values(on_board))
+            whole_bias = _bias_where_it_counts(
+                whole_bias, sums, sums / sum_steps - levels @ rounded.astype(float)
+            )
+        integer_layers.append(made := IntegerLayer(rounded, whole_bias, multipliers.astype(np.int32), table))
+        levels = made.activate(made.values(levels))
     return Quantised(tuple(integer_layers), offsets, steps)
 
 
@@ -111,21 +112,33 @@ def _table_reach(activation: Activation, sums: Floats) -> float:
     return float(grid[np.flatnonzero(moving).max(initial=-1) + 1])
 
 
-def _round_together(weights: Floats, bias: Floats, levels: Floats) -> tuple[Indices, Indices]:
+def _damped_covariance(levels: Indices) -> Floats:
+    """The fewer the samples (n, F), the less their correlations are trusted."""
+    (count, width), centred = levels.shape, levels - levels.mean(axis=0)
+    covariance = centred.T @ centred / count
+    damping = max(0.01, width / count) * max(np.trace(covariance) / width, 1.0)
+    return np.asarray(covariance + damping * np.eye(width))
+
+
+def _refitted(weights: Floats, levels: Indices, sums: Floats) -> tuple[Floats, Floats]:
+    """Weights and a bias that come nearest to `sums` from `levels`, and so undo earlier layers' rounding."""
+    missed = sums - levels @ weights
+    correlation = (levels - levels.mean(axis=0)).T @ missed / len(levels)
+    change = np.linalg.solve(_damped_covariance(levels), correlation)
+    return weights + change, missed.mean(axis=0) - levels.mean(axis=0) @ change
+
+
+def _round_together(weights: Floats, bias: Floats, levels: Indices) -> tuple[Indices, Indices]:
     """Round one input's weights at a time, and let correlated inputs make up for the error, as in GPTQ."""
-    mean = levels.mean(axis=0)
-    covariance = (levels - mean).T @ (levels - mean) / len(levels)
-    # The fewer the samples, the less their correlations are trusted.
-    damping = max(0.01, len(weights) / len(levels)) * max(np.trace(covariance) / len(weights), 1.0)
+    covariance = _damped_covariance(levels)
     order = np.argsort(-np.diag(covariance), kind="stable")
-    inverse = np.linalg.inv(covariance[np.ix_(order, order)] + damping * np.eye(len(weights)))
-    factor = np.linalg.cholesky(inverse)
+    factor = np.linalg.cholesky(np.linalg.inv(covariance[np.ix_(order, order)]))
     rounded, errors = np.empty_like(weights), np.empty_like(weights)
     for turn, row in enumerate(order):
         wanted = weights[row] - factor[turn, :turn] @ errors[:turn]
         rounded[row] = np.clip(np.rint(wanted), -_WEIGHT_MAX, _WEIGHT_MAX)
         errors[turn] = (wanted - rounded[row]) / factor[turn, turn]
-    corrected = np.clip(np.rint(bias + mean @ (weights - rounded)), -BIAS_MAX, BIAS_MAX)
+    corrected = np.clip(np.rint(bias + levels.mean(axis=0) @ (weights - rounded)), -BIAS_MAX, BIAS_MAX)
     return rounded.astype(np.int8), corrected.astype(np.int32)
 
 

@@ -95,7 +95,7 @@ def test_int8_costs_a_trained_fleet_next_to_nothing(tmp_path):
     run(scenario := load_scenario("four-surfaces"), tmp_path / "run", processes=1)
     for site in ("eighth", "quarter", "half", "full"):
         model = tmp_path / "run" / "sites" / f"{site}.onnx"
-        agreement, points, loss_db, _ = bench["first_guess_costs"](model, site_dataset(scenario, site))
+        agreement, points, loss_db = bench["costs"](model, site_dataset(scenario, site))
         assert agreement > 99
         assert points < 0.5
         assert loss_db < 0.05
