@@ -90,9 +90,11 @@ def test_a_broken_upload_is_resumed(make_device, serve, site_model, kind):
     assert_confirmed(port, conversion)
 
 
-def test_a_noisy_line_only_slows_flashing(make_device, serve, site_model):
+def test_a_noisy_line_only_slows_flashing(make_device, serve, site_model, monkeypatch):
+    for allowance in ("_ERASE_S", "_HASH_S"):
+        monkeypatch.setattr(f"risfleet.hil.smp_board.{allowance}", 0.1)
     conversion = convert(site_model()[0])
-    emulator = serve(make_device("python"), drop=0.02, cut=0.02, garble=0.02, late=0.02)
+    emulator = serve(make_device("python"), drop=0.02, cut=0.02, garble=0.02, late=0.02, late_s=0.15)
     flash(conversion, emulator.port)
     assert emulator.line.injected.total() > 3
     assert_confirmed(emulator.port, conversion)
