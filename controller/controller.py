@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..ps import messages as m
-from ..ps.wire import ProtocolError, decode_request, encode
+from ..ps.wire import ProtocolError, VersionError, decode_request, encode
 from ..support.errors import InputError, RisfleetError
 from .channel_data import ChannelFileData, SimulatedData
+from .kept_models import KeptModels
 from .labelled_data import LabelledData
 from .learner import Learner
 from .samples import SiteData
@@ -28,12 +29,14 @@ def open_data(site: Site) -> SiteData:
 
 
 class Controller:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, models: KeptModels | None = None) -> None:
         self.site = site
         self.data = open_data(site)
         self.stop: m.Stop | None = None
         """Set once the server has ended this controller's part."""
+        self._models = models
         self._learner: Learner | None = None
+        self._prepare: m.Prepare | None = None
 
     def handle(self, payload: bytes) -> bytes | None:
         """The reply to a message, if it has one. A request that cannot be served gets a `Failure`."""
@@ -42,6 +45,10 @@ class Controller:
             exchange, request = decode_request(payload)
             with np.errstate(all="ignore"):  # The server reports a diverged model; NumPy need not.
                 reply = self.answer(request)
+        except VersionError as error:
+            self.stop, reply = m.Stop(error=str(error)), m.Failure(error=str(error))
+        except (ValueError, IndexError) as error:  # Such as a probe with a beam past this site's codebook.
+            reply = m.Failure(error=f"the request does not fit this site: {error}"[:4096])
         except RisfleetError as error:
             if isinstance(error, ProtocolError):
                 exchange = error.exchange or 0
@@ -55,7 +62,10 @@ class Controller:
             case m.Measure():
                 return self._prepared().measure(request)
             case m.Evaluate():
-                return self._prepared().evaluate(request)
+                evaluation = self._prepared().evaluate(request)
+                if self._models and self._prepare:
+                    self._models.keep(request.model, self.data.patterns(self._prepare.features))
+                return evaluation
             case m.Tune():
                 return self._prepared().tune(request)
             case m.Survey():
@@ -63,8 +73,10 @@ class Controller:
             case m.Describe():
                 return self.data.description
             case m.Prepare():
-                self._learner = None  # Free the old samples before making the new.
-                self._learner = Learner(self.site, self.data, request)
+                # After a lost connection the server prepares anew, and the samples are already made.
+                if self._prepare is None or encode(0, request) != encode(0, self._prepare):
+                    self._learner = self._prepare = None  # Free the old samples before making the new.
+                    self._learner, self._prepare = Learner(self.site, self.data, request), request
                 return m.Ready()
             case m.Stop():
                 self.stop = request

@@ -1,65 +1,115 @@
 """The ZeroMQ shell round controllers. One process can host many, each with a socket of its own."""
 
 import contextlib
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Iterable, Mapping
 
 import zmq
 
 from ..ps.access import Pass
+from ..ps.client import ConnectionWatch, connect, make_socket
+from ..ps.coordinator import heartbeat_interval_s
+from ..ps.messages import Busy
 from ..ps.settings import FaultSettings
-from ..ps.sockets import configure
-from ..support.errors import InputError, RisfleetError
+from ..ps.wire import encode
+from ..support.errors import RisfleetError
 from .controller import Controller
 
 _POLL_MS = 200
+_LAST_WORDS_MS = 100
 
 
-def serve_controllers(controllers: Mapping[Controller, Pass], url: str, faults: FaultSettings) -> None:
-    """Answer the server until it has stopped every controller. A lost connection is made again."""
+def serve_controllers(
+    controllers: Mapping[Controller, Pass], url: str, faults: FaultSettings, *, watched: bool = False
+) -> None:
+    """Answer the server until it has stopped every controller. A lost connection is made again.
+
+    With `watched`, changes of the connection are logged, and a refused key is an error at once.
+    """
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-    context.max_sockets = len(controllers) + 16
+    context.max_sockets = len(controllers) * (1 + 2 * watched) + 16
     try:
-        poller = zmq.Poller()
-        running = {
-            _connect(context, url, access, faults): controller for controller, access in controllers.items()
-        }
-        for socket in running:
-            poller.register(socket, zmq.POLLIN)
-        silent_s = 0.0
-        while running:
-            ready = poller.poll(_POLL_MS)
-            silent_s = 0.0 if ready else silent_s + _POLL_MS / 1000
-            for socket, _ in ready:
-                controller = running[socket]
-                if reply := controller.handle(socket.recv()):
-                    # Without the connection the request is void; the server asks anew after a knock.
-                    with contextlib.suppress(zmq.Again):
-                        socket.send(reply, zmq.DONTWAIT)
-                if controller.stop:
-                    poller.unregister(socket)
-                    del running[socket]
-            if silent_s > faults.give_up_s:
+        running, watches = {}, []
+        for controller, access in controllers.items():
+            socket = make_socket(context, access, faults.silence_s)
+            running[socket] = controller
+            if watched:
+                watches.append(ConnectionWatch(socket, url, access))
+            connect(socket, url)
+        with contextlib.closing(_Heartbeat(running, heartbeat_interval_s(faults))) as heartbeat:
+            if not _answer(running, heartbeat, watches, faults.give_up_s):
                 raise RisfleetError(
-                    f"heard nothing from {url} for {faults.give_up_s:g} s; "
-                    "check the address, the server and the keys"
+                    f"heard nothing from {url} for {faults.give_up_s:g} s; check the address and the server"
                 )
     finally:
         context.destroy(linger=0)
 
 
-def _connect(
-    context: "zmq.Context[zmq.Socket[bytes]]", url: str, access: Pass, faults: FaultSettings
-) -> "zmq.Socket[bytes]":
-    socket = context.socket(zmq.DEALER)
-    configure(socket, faults.silence_s)
-    # Together these open each new connection with an empty message, the knock, and nothing stale.
-    socket.immediate = socket.probe_router = True
-    socket.reconnect_ivl_max = 1000
-    socket.ipv6 = "[" in url
-    access.show(socket)
-    try:
-        socket.connect(url)
-    except zmq.ZMQError as error:
-        problem = zmq.strerror(error.errno or 0)
-        raise InputError(f"cannot connect to {url}: {problem}; give a URL such as tcp://HOST:5555") from None
-    return socket
+def _answer(
+    running: dict["zmq.Socket[bytes]", Controller],
+    heartbeat: "_Heartbeat",
+    watches: list[ConnectionWatch],
+    give_up_s: float,
+) -> bool:
+    """Whether every controller was stopped before the server fell silent."""
+    poller = zmq.Poller()
+    for socket in running:
+        poller.register(socket, zmq.POLLIN)
+    silent_s = next_check_s = 0.0
+    while running and silent_s <= give_up_s:
+        with heartbeat.lock:
+            heartbeat.working_since_s = None
+            ready = poller.poll(_POLL_MS)
+            requests = [(socket, socket.recv()) for socket, _ in ready]
+            heartbeat.working_since_s = time.monotonic()
+        if not ready and all(controller.stop for controller in running.values()):
+            return True  # Another thread has ended their part.
+        silent_s = 0.0 if ready else silent_s + _POLL_MS / 1000
+        for socket, request in requests:
+            controller = running[socket]
+            reply = controller.handle(request)
+            with heartbeat.lock:
+                if reply:
+                    _send(socket, reply)
+                if controller.stop:
+                    poller.unregister(socket)
+                    del running[socket]
+                    socket.close(_LAST_WORDS_MS)
+        if watches and running and time.monotonic() >= next_check_s:
+            next_check_s = time.monotonic() + _POLL_MS / 1000
+            for watch in watches:
+                watch.check()
+    return not running
+
+
+def _send(socket: "zmq.Socket[bytes]", payload: bytes) -> None:
+    # Without the connection the request is void; the server asks anew after a knock.
+    with contextlib.suppress(zmq.Again):
+        socket.send(payload, zmq.DONTWAIT)
+
+
+class _Heartbeat:
+    """Says `busy` on every socket during long work. Sockets are not thread-safe: use them under `lock`."""
+
+    def __init__(self, sockets: Iterable["zmq.Socket[bytes]"], interval_s: float) -> None:
+        self.lock = threading.Lock()
+        self.working_since_s: float | None = None
+        self._sockets = sockets
+        self._interval_s = interval_s
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _beat(self) -> None:
+        busy = encode(0, Busy())
+        while not self._closed.wait(self._interval_s):
+            since_s = self.working_since_s
+            if since_s is not None and time.monotonic() - since_s > self._interval_s / 2:
+                with self.lock:
+                    for socket in self._sockets:
+                        _send(socket, busy)

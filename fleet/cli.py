@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from ..support.errors import RisfleetError
-from .commands import board, compare, flash, hil, meter, run, uplink
+from .commands import board, compare, conformance, flash, hil, hosts, meter, run, uplink
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(run.app)
 app.add_typer(compare.app)
+app.add_typer(hosts.app)
+app.add_typer(conformance.app, name="conformance")
 app.add_typer(flash.app)
 app.add_typer(board.app, name="board")
 app.add_typer(meter.app, name="meter")

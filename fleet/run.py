@@ -1,21 +1,27 @@
-"""`run`: a parameter server and its controllers on this machine."""
+"""`run`: a parameter server on this machine, and its controllers here or on a Dask cluster."""
 
 import os
 import secrets
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..ps.access import Gate, Pass
+from ..ps.keys import keys_for_one_run
 from ..ps.sockets import ServerSocket
 from ..ps.training import Observer
 from ..support.errors import InputError
 from .descriptors import allow_sockets
 from .limits import check_memory
 from .run_folder import RunFolder
+from .run_lock import only_writer
 from .scenario import Scenario
 from .server import train_fleet
 from .summary import Summary
-from .workers import LocalWorkers
+from .workers import Group, LocalWorkers
+
+_Fleet = Iterator[tuple[ServerSocket, Callable[[], None]]]
+"""The server's socket, and a function that raises if a controller's process has failed."""
 
 
 def run(
@@ -24,29 +30,54 @@ def run(
     *,
     processes: int | None = None,
     resume: bool = False,
+    cluster: str | None = None,
     observer: Observer | None = None,
 ) -> Summary:
     """Train, export and test a fleet, write its run folder `out`, and return the summary.
 
-    The sites are spread over `processes`, which changes the speed and never the result. As with any use of
+    The sites are spread over `processes`, which changes the speed and never the result. They run on this
+    machine, or on the workers of the Dask scheduler at the URL `cluster`. As with any use of
     multiprocessing, a script must call this under `if __name__ == "__main__":`.
     """
-    sites = scenario.sites()
     if processes is not None and processes < 1:
         raise InputError("processes must be at least 1")
-    processes = min(processes or max(os.cpu_count() or 1, 4), len(sites))
-    check_memory(scenario)
-    allow_sockets(len(sites), -(-len(sites) // processes))
-    folder = RunFolder(Path(out), scenario, resume, observer)
+    allow_sockets(len(scenario.site))
+    fleet = _here(scenario, processes) if cluster is None else _on_cluster(scenario, processes, cluster)
+    with only_writer(Path(out)):
+        folder = RunFolder(Path(out), scenario, resume, observer)
+        with fleet as (socket, check):
+            return train_fleet(scenario, folder, socket, True, check)
 
+
+@contextmanager
+def _here(scenario: Scenario, processes: int | None) -> _Fleet:
+    check_memory(scenario)
     # Other users of this machine can reach a loopback port, so each controller gets a password.
-    passwords = {secrets.token_hex().encode(): site for site in sites}
-    gate = Gate({password: site.name for password, site in passwords.items()})
-    members = [(site, Pass(password)) for password, site in passwords.items()]
-    with closing(
-        LocalWorkers([members[start::processes] for start in range(processes)], scenario.faults)
-    ) as workers:
+    passwords = {secrets.token_hex().encode(): name for name in scenario.names}
+    groups = _groups(scenario, list(map(Pass, passwords)), processes or max(os.cpu_count() or 1, 4))
+    allow_sockets(0, len(groups[0]))
+    with closing(LocalWorkers(groups, scenario.faults)) as workers:
         workers.start()
-        with ServerSocket("tcp://127.0.0.1:*", gate, len(sites), scenario.faults.silence_s) as socket:
+        with ServerSocket("tcp://127.0.0.1:*", Gate(passwords), len(passwords)) as socket:
             workers.connect_to(socket.url)
-            return train_fleet(scenario, folder, socket, True, workers.check)
+            yield socket, workers.check
+
+
+@contextmanager
+def _on_cluster(scenario: Scenario, processes: int | None, url: str) -> _Fleet:
+    from .cluster import ClusterWorkers, cluster_client
+
+    gate, passes = keys_for_one_run(scenario.names)
+    with cluster_client(url) as client:
+        workers = ClusterWorkers(client)
+        host = f"[{workers.own_host}]" if ":" in workers.own_host else workers.own_host
+        with ServerSocket(f"tcp://{host}:*", gate, len(passes)) as socket:
+            workers.start(
+                _groups(scenario, passes, processes or workers.thread_count), socket.url, scenario.faults
+            )
+            yield socket, workers.check
+
+
+def _groups(scenario: Scenario, passes: Sequence[Pass], processes: int) -> list[Group]:
+    members = list(zip(scenario.sites(), passes, strict=True))
+    return [members[start::processes] for start in range(min(processes, len(members)))]

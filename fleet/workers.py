@@ -19,6 +19,7 @@ from ..controller.sockets import serve_controllers
 from ..ps.access import Pass
 from ..ps.settings import FaultSettings
 from ..support.errors import RisfleetError
+from .descriptors import allow_sockets
 
 Group = Sequence[tuple[Site, Pass]]
 """The sites that one process hosts."""
@@ -32,8 +33,13 @@ def start_method() -> str:
     return os.environ.get("RISFLEET_START_METHOD") or ("fork" if can_fork else "spawn")
 
 
+def hosted_names(group: Group) -> str:
+    return ", ".join(site.name for site, _ in group[:3]) + ", …" * (len(group) > 3)
+
+
 def host_sites(group: Group, url: str, faults: FaultSettings) -> None:
     """Run the controllers of `group` in this process until the server stops them."""
+    allow_sockets(0, len(group))
     controllers = {Controller(site): access for site, access in group}
     # The same seed must give the same sums, and more threads gain nothing on matrices this small.
     with threadpool_limits(1):
@@ -75,8 +81,7 @@ class LocalWorkers:
                     raise pipe.recv()
             code = process.exitcode
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
-            names = ", ".join(site.name for site, _ in group[:3]) + ", …" * (len(group) > 3)
-            raise RisfleetError(f"the controller of {names} {how}")
+            raise RisfleetError(f"the controller of {hosted_names(group)} {how}")
 
     def close(self) -> None:
         """Workers hold nothing that needs saving."""

@@ -2,13 +2,33 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 
 import zmq
 from zmq.utils import z85
 
+STATUS_USER = "<status>"
+"""Stands for the key that may look at a fleet and not join it. No site can have this name."""
+
+_REFUSALS_LOGGED_EVERY_S = 1.0
 _log = logging.getLogger("risfleet.server")
+
+
+def numeric_localhost(url: str) -> str:
+    """ZeroMQ binds to addresses and interfaces, and does not look up names."""
+    return url.replace("tcp://localhost:", "tcp://127.0.0.1:", 1)
+
+
+def stays_on_this_machine(url: str) -> bool:
+    """Whether `url` is an ipc socket or a loopback address."""
+    scheme, _, address = numeric_localhost(url).partition("://")
+    try:
+        return scheme == "ipc" or ip_address(address.rpartition(":")[0].strip("[]")).is_loopback
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -31,15 +51,15 @@ class Gate:
 
     def answer_forever(self, socket: "zmq.Socket[bytes]") -> None:
         """Answer ZeroMQ's authentication requests (RFC 27) until the context ends."""
+        next_warning_s = 0.0
         with socket, contextlib.suppress(zmq.ContextTerminated):
             while True:
                 version, request_id, _, address, _, mechanism, *credentials = socket.recv_multipart()
                 secret = z85.encode(credentials[0]) if mechanism == b"CURVE" else b"".join(credentials[1:])
                 site = (self.sites or {}).get(secret)
-                if site is None:
-                    _log.info(
-                        "refused a connection from %s with an unknown key", address.decode(errors="replace")
-                    )
+                if site is None and time.monotonic() >= next_warning_s:
+                    next_warning_s = time.monotonic() + _REFUSALS_LOGGED_EVERY_S
+                    _log.warning("refused an unknown key from %s", address.decode(errors="replace"))
                 status = b"400" if site is None else b"200"
                 socket.send_multipart([version, request_id, status, b"", (site or "").encode(), b""])
 
@@ -54,10 +74,8 @@ class Pass:
 
     def show(self, socket: "zmq.Socket[bytes]") -> None:
         if self.secret_key and self.server_key:
-            socket.curve_secretkey, socket.curve_publickey = (
-                self.secret_key,
-                zmq.curve_public(self.secret_key),
-            )
+            socket.curve_secretkey = self.secret_key
+            socket.curve_publickey = zmq.curve_public(self.secret_key)
             socket.curve_serverkey = self.server_key
         elif self.password:
             socket.plain_username, socket.plain_password = b"controller", self.password

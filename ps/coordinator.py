@@ -1,40 +1,40 @@
 """The server's side of the protocol, with no I/O: bytes and the time go in, and bytes come out.
 
-It admits controllers, carries the training's requests to them, checks what they answer, and decides when an
-exchange is over. What to ask is the training's business.
+It carries the training's requests to the controllers and decides when an exchange is over. What to ask is the
+training's business, and whom to believe is that of `Links`.
 """
 
-import logging
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from ..support.errors import InputError, RisfleetError, suggestion
-from . import agreement, reply_checks
+from ..support.errors import RisfleetError
+from . import agreement
 from .algorithm import Exchanges
-from .messages import Describe, Description, Failure, Measure, Ping, Prepare, Reply, Request, Stop, Train
+from .links import Links, Outgoing
+from .messages import Measure, Prepare, Reply, Request, Stop, Train
 from .roster import Link, Roster
 from .settings import FaultSettings
-from .wire import ProtocolError, decode_reply, encode
+from .wire import encode
 
-MAX_WARNINGS_PER_S = 20
-MAX_DESCRIPTION_BYTES = 8 * 2**20
-
-_log = logging.getLogger("risfleet.server")
 _Result = TypeVar("_Result")
-
-Outgoing = list[tuple[bytes, bytes]]
-"""Peers and what to send to each."""
 
 
 class QuorumMissedError(Exception):
     """Thrown into the training when too few answered and enough are present to try again."""
 
 
-class Coordinator(Generic[_Result]):
-    """Drives `training` to its result. With `needs_everyone`, losing or refusing any site is an error.
+def heartbeat_interval_s(faults: FaultSettings) -> float:
+    """How often the server pings, and a working controller says that it is busy."""
+    return min(1.0, faults.silence_s / 4)
 
-    Times are in seconds since it was made.
+
+class Coordinator(Generic[_Result]):
+    """Drives `training` to its result. Times are in seconds since it was made.
+
+    With `needs_everyone`, every request is answered or the run fails, so that the result is always the same.
+    A site that loses its connection then has `silence_s` to come back, and is asked again.
     """
 
     def __init__(
@@ -50,219 +50,168 @@ class Coordinator(Generic[_Result]):
         self._training = training
         self._faults = faults
         self._needs_everyone = needs_everyone
-        self._quorum = len(roster.names) if needs_everyone else math.ceil(faults.quorum * sites_per_round)
+        self._quorum = len(roster.names) if needs_everyone else self._share_of(sites_per_round)
+        self._links = Links(roster, self, needs_everyone)
         self._started = False
-        self._outbox: Outgoing = []
-        self._exchange = 0
         self._asked = 0
-        self._waiting: set[int] = set()
+        self._waiting: dict[int, Request] = {}
         self._replies: dict[int, Reply] = {}
+        self._missed_beats: Counter[int] = Counter()
+        """Silence is counted in the server's own pings, so that a pause of the server blames no site."""
         self._deadline_s = faults.task_deadline_s if needs_everyone else faults.join_wait_s
-        self._quorum_met_s = self._next_ping_s = self._warnings_renewed_s = 0.0
-        self._warnings_left = MAX_WARNINGS_PER_S
+        self._stalled_s: float | None = None
+        self._next_beat_s = 0.0
 
     def receive(self, peer: bytes, user: str | None, payload: bytes, now_s: float) -> Outgoing:
         """Take a message. `user` is the site that the connection's key or password belongs to, if any."""
         self.roster.now_s = now_s
-        if link := self.roster.by_peer.get(peer):
-            self._take_reply(link, payload)
-        elif not payload:
-            self._outbox.append((peer, encode(0, Describe())))
-        elif len(payload) <= MAX_DESCRIPTION_BYTES:
-            self._admit(peer, user, payload)
+        self._links.receive(peer, user, payload)
         return self._advance()
 
     def lose(self, peer: bytes, now_s: float) -> Outgoing:
         """Learn that a connection is gone."""
         self.roster.now_s = now_s
-        if link := self.roster.by_peer.get(peer):
-            self._drop(link)
-            self._fault(f"site {link.description.site} lost its connection")
+        self._links.lose(peer)
         return self._advance()
 
     def tick(self, now_s: float) -> Outgoing:
         """Let time pass. Call it several times a second."""
         self.roster.now_s = now_s
-        if now_s >= self._next_ping_s:
-            self._next_ping_s = now_s + min(1.0, self._faults.silence_s / 4)
-            self._outbox += [(peer, encode(0, Ping())) for peer in self.roster.by_peer]
+        if now_s >= self._next_beat_s:
+            self._next_beat_s = now_s + heartbeat_interval_s(self._faults)
+            self._beat()
         return self._advance()
 
     def farewell(self, error: str | None = None) -> Outgoing:
         """What to send last, to end every controller."""
-        return [(peer, encode(0, Stop(error=error and error[:4096]))) for peer in self.roster.by_peer]
+        payload = encode(0, Stop(error=error and error[:4096]))
+        return self._links.outbox + [(peer, payload) for peer in self.roster.by_peer]
 
-    def _admit(self, peer: bytes, user: str | None, payload: bytes) -> None:
-        try:
-            _, description = decode_reply(payload)
-        except ProtocolError as error:
-            if error.exchange == 0:
-                self._refuse(peer, user or "unknown", str(error))
-            return
-        if not isinstance(description, Description):
-            return
-        name, roster = description.site, self.roster
-        if user is not None and user != name:
-            self._refuse(peer, user, f"its key is for {user}, but it calls itself {name!r}")
-        elif name not in roster.index:
-            self._refuse(
-                peer, repr(name), f"the scenario has no such site; {suggestion(name, roster.names[:20])}"
-            )
-        elif found := reply_checks.description_problem(description) or self._misfit(description):
-            self._refuse(peer, name, found)
-        else:
-            if earlier := roster.by_site.get(roster.index[name]):
-                self._drop(earlier)
-                self._dismiss(earlier.peer, f"another controller joined as {name}")
-            link = Link(roster.index[name], peer, description)
-            roster.add(link)
-            _log.info("site %s joined", name)
-            self._catch_up(link)
+    # What `Links` reports
 
-    def _misfit(self, description: Description) -> str | None:
-        roster = self.roster
-        return agreement.difference(roster.fleet, description, roster.prepare) if roster.fleet else None
+    def heard(self, site: int) -> None:
+        self._missed_beats.pop(site, None)
 
-    def _catch_up(self, link: Link) -> None:
-        if self.roster.prepare and not link.prepared:
-            self._ask(link, self.roster.prepare, encode(self._exchange, self.roster.prepare))
+    def answered(self, site: int, request: Request, reply: Reply | None) -> None:
+        self.heard(site)
+        if self._waiting.get(site) is request:
+            del self._waiting[site]
+            if reply:
+                self._replies[site] = reply
 
-    def _take_reply(self, link: Link, payload: bytes) -> None:
-        name = link.description.site
-        reply: Reply | ProtocolError
-        try:
-            exchange, reply = decode_reply(payload)
-        except ProtocolError as error:
-            exchange, reply = error.exchange or 0, error
-        if link.owed is None or exchange != link.owed[0]:
-            detail = reply if isinstance(reply, ProtocolError) else f"{reply.kind} that was not asked for"
-            self._warn(f"ignored a message from site {name}: {detail}")
-            return
+    def freed(self, link: Link) -> None:
+        if request := self._waiting.get(link.site):
+            self._links.ask(link, request)
 
-        request, in_time = link.owed[1], link.site in self._waiting
-        link.owed = None
-        self._waiting.discard(link.site)
-        self.roster.bytes_up += len(payload)
-        if isinstance(reply, Failure):
-            self._drop(link)
-            self._dismiss(link.peer, reply.error)
-            self._fault(f"site {name}: {reply.error}", InputError if reply.bad_input else RisfleetError)
-            return
-        if isinstance(reply, ProtocolError):
-            self._fault(f"refused a reply from site {name}: {reply}")
-        elif found := reply_checks.problem(request, reply, self.roster.prepare):
-            hint = "; if training diverged, lower training.step" * (reply.kind in ("update", "tuned"))
-            self._fault(f"refused a reply from site {name}: {found}{hint}")
-        elif in_time:
-            self._replies[link.site] = reply
-        else:
-            _log.info("site %s is ready", name)
-        link.prepared |= isinstance(request, Prepare)
-        self._catch_up(link)
+    def left(self, site: int) -> None:
+        if not self._needs_everyone:
+            self._waiting.pop(site, None)
+
+    def _share_of(self, count: int) -> int:
+        return math.ceil(round(self._faults.quorum * count, 9))
+
+    def _beat(self) -> None:
+        roster, faults = self.roster, self._faults
+        self._links.ping()
+        watched = set(self._waiting)
+        if self._needs_everyone and self._started:
+            watched |= {site for site in range(len(roster.names)) if roster.state(site) != "ready"}
+        self._missed_beats = Counter({site: self._missed_beats[site] + 1 for site in watched})
+        limit = faults.silence_s / heartbeat_interval_s(faults)
+        if silent := [site for site, missed in self._missed_beats.items() if missed > limit]:
+            self._go_on_without(silent, f"heard nothing for {faults.silence_s:g} s")
+        longest_s = max(faults.task_deadline_s, faults.round_deadline_s)
+        for link in list(roster.by_site.values()):
+            if link.owed and link.site not in self._waiting and roster.now_s - link.asked_s > longest_s:
+                self._links.dismiss(link, f"no answer to {link.owed[1].kind} in {longest_s:g} s")
+
+    def _go_on_without(self, sites: list[int], why: str) -> None:
+        for site in sites:
+            self._waiting.pop(site, None)
+            if link := self.roster.by_site.get(site):
+                link.late = True
+        self._links.fault(f"site {self.roster.listed(sites)}: {why}")
 
     def _advance(self) -> Outgoing:
-        while self.result is None and self._step():
-            pass
-        outgoing, self._outbox = self._outbox, []
+        while self.result is None and self._is_exchange_over() and self._has_quorum():
+            self._move_on()
+        outgoing, self._links.outbox = self._links.outbox, []
         return outgoing
 
-    def _step(self) -> bool:
-        """Move the training on if it can move, and say whether it did."""
-        now_s, roster = self.roster.now_s, self.roster
+    def _is_exchange_over(self) -> bool:
+        """Joining counts as the first."""
+        roster = self.roster
+        in_time = roster.now_s < self._deadline_s
         if self._waiting:
-            if now_s < self._deadline_s:
+            if in_time:
                 return False
-            late, self._waiting = sorted(self._waiting), set()
-            names = ", ".join(roster.names[site] for site in late[:8])
-            self._fault(f"no answer from {names} within the deadline that [faults] sets")
+            self._go_on_without(list(self._waiting), "no answer within the deadline that [faults] sets")
         if not self._started and len(roster.by_site) < len(roster.names):
-            if now_s < self._deadline_s:
+            if in_time:
                 return False
             if self._needs_everyone:
                 raise RisfleetError(f"these sites did not join in time: {roster.absent_names()}")
-
-        replies: dict[int, Reply] | None = None
-        if self._started and len(self._replies) >= math.ceil(self._faults.quorum * self._asked):
-            replies, self._quorum_met_s = dict(sorted(self._replies.items())), now_s
-        elif now_s - self._quorum_met_s > self._faults.give_up_s:
-            raise RisfleetError(
-                f"no quorum for {self._faults.give_up_s:g} s: it takes {self._quorum} sites "
-                f"with sound replies; absent: {roster.absent_names() or 'none'}"
-            )
-        elif len(roster.present()) < self._quorum:
-            return False
-
-        try:
-            if replies is not None:
-                requests = self._training.send(replies)
-            elif self._started:
-                requests = self._training.throw(QuorumMissedError())
-            else:
-                self._started, self._quorum_met_s = True, now_s
-                roster.fleet = roster.fleet or agreement.common_description(
-                    [roster.by_site[site].description for site in sorted(roster.by_site)]
-                )
-                self._refuse_misfits()
-                requests = next(self._training)
-        except StopIteration as end:
-            self.result = end.value
-            return False
-        self._begin(requests)
         return True
 
+    def _enough_replied(self) -> bool:
+        return self._started and len(self._replies) >= self._share_of(self._asked)
+
+    def _has_quorum(self) -> bool:
+        """Whether enough sites are present for the next exchange. Ends a run that has stalled too long."""
+        roster, give_up_s = self.roster, self._faults.give_up_s
+        lacked, roster.lacks_quorum = roster.lacks_quorum, len(roster.present()) < self._quorum
+        if self._enough_replied() and not roster.lacks_quorum:
+            self._stalled_s = None
+        elif self._stalled_s is None:
+            self._stalled_s = roster.now_s if self._started or roster.lacks_quorum else None
+        elif roster.now_s - self._stalled_s > give_up_s:
+            raise RisfleetError(
+                f"no quorum for {give_up_s:g} s: it takes {self._quorum} sites "
+                f"with sound replies; absent: {roster.absent_names() or 'none'}"
+            )
+        if roster.lacks_quorum and not lacked and not self._needs_everyone:
+            absent = roster.absent_names()
+            self._links.warn(
+                f"waiting up to {give_up_s:g} s for a quorum of {self._quorum}; absent: {absent}"
+            )
+        return not roster.lacks_quorum
+
+    def _move_on(self) -> None:
+        roster = self.roster
+        if roster.fleet is None:
+            descriptions = [link.description for _, link in sorted(roster.by_site.items())]
+            roster.fleet = agreement.common_description(descriptions)
+            self._links.refuse_misfits()
+            self._deadline_s = roster.now_s  # Count the quorum again, without waiting for the refused.
+            return
+        try:
+            if not self._started:
+                self._started = True
+                requests = next(self._training)
+            elif self._enough_replied():
+                requests = self._training.send(dict(sorted(self._replies.items())))
+            else:
+                requests = self._training.throw(QuorumMissedError())
+        except StopIteration as end:
+            self.result = end.value
+        else:
+            self._begin(requests)
+
     def _begin(self, requests: Mapping[int, Request]) -> None:
+        roster, links, faults = self.roster, self._links, self._faults
         first = next(iter(requests.values()), None)
         if isinstance(first, Prepare):
-            self.roster.prepare = first
-            self._refuse_misfits()
-        self._exchange += 1
-        self.roster.exchanges += 1
+            roster.prepare = first
+            links.refuse_misfits()
+        links.exchange += 1
+        roster.exchanges += 1
         self._asked, self._replies = max(len(requests), 1), {}
-        limit_s = (
-            self._faults.round_deadline_s
-            if isinstance(first, Train | Measure)
-            else self._faults.task_deadline_s
-        )
-        self._deadline_s = self.roster.now_s + limit_s
+        limit_s = faults.round_deadline_s if isinstance(first, Train | Measure) else faults.task_deadline_s
+        self._deadline_s = roster.now_s + limit_s
         payloads: dict[int, bytes] = {}
         for site, request in requests.items():
-            if (link := self.roster.by_site.get(site)) and link.owed is None:
+            if (link := roster.by_site.get(site)) and link.owed is None:
                 if id(request) not in payloads:
-                    payloads[id(request)] = encode(self._exchange, request)
-                self._ask(link, request, payloads[id(request)])
-                self._waiting.add(site)
-
-    def _ask(self, link: Link, request: Request, payload: bytes) -> None:
-        link.owed = self._exchange, request
-        self.roster.bytes_down += len(payload)
-        self._outbox.append((link.peer, payload))
-
-    def _refuse_misfits(self) -> None:
-        for site in sorted(self.roster.by_site):
-            link = self.roster.by_site[site]
-            if found := self._misfit(link.description):
-                self._drop(link)
-                self._refuse(link.peer, link.description.site, found)
-
-    def _dismiss(self, peer: bytes, reason: str) -> None:
-        self._outbox.append((peer, encode(0, Stop(error=reason[:4096]))))
-
-    def _refuse(self, peer: bytes, name: str, reason: str) -> None:
-        self._dismiss(peer, f"the server refused this controller: {reason}")
-        self._fault(f"site {name} does not fit the fleet: {reason}", InputError)
-
-    def _drop(self, link: Link) -> None:
-        self.roster.remove(link)
-        self._waiting.discard(link.site)
-
-    def _fault(self, text: str, error: type[RisfleetError] = RisfleetError) -> None:
-        if self._needs_everyone:
-            raise error(text)
-        self._warn(text)
-
-    def _warn(self, text: str) -> None:
-        if self.roster.now_s >= self._warnings_renewed_s + 1:
-            self._warnings_left, self._warnings_renewed_s = MAX_WARNINGS_PER_S, self.roster.now_s
-        if self._warnings_left:
-            self._warnings_left -= 1
-            _log.warning("%s", text)
+                    payloads[id(request)] = encode(links.exchange, request)
+                links.ask(link, request, payloads[id(request)])
+                self._waiting[site] = request

@@ -7,6 +7,7 @@ import numpy as np
 from ..support.arrays import Floats
 from . import messages as m
 
+MAX_FEATURES = 2**18
 MAX_LOSS = 100.0
 MAX_CHANGE = 4.0
 """The furthest that local steps may move the weights, in multiples of their length (plus 1)."""
@@ -35,6 +36,8 @@ def description_problem(description: m.Description) -> str | None:
     """How a description contradicts itself, if it does."""
     if (description.feature_count is None) != (description.observation == "probes"):
         return "feature_count must be given, except for probes"
+    if description.feature_count is not None and not 1 <= description.feature_count <= MAX_FEATURES:
+        return f"feature_count must be from 1 to {MAX_FEATURES:,}"
     if description.directions_deg and len(description.directions_deg) != len(description.pattern_names):
         return "it must give one direction for each pattern"
     if moments := description.moments:
@@ -75,7 +78,8 @@ def _tuned_problem(request: m.Tune, tuned: m.Tuned, prepare: m.Prepare) -> str |
 def _weights_problem(sent: Floats, returned: Floats | None, max_change: float) -> str | None:
     if returned is None or len(returned) != len(sent):
         return f"it has {0 if returned is None else len(returned)} weights where the model has {len(sent)}"
-    change = returned - sent
+    with np.errstate(all="ignore"):
+        change = returned - sent
     moved, length = math.sqrt(np.vdot(change, change)), math.sqrt(np.vdot(sent, sent))
     if moved <= max_change * (length + 1):
         return None

@@ -1,12 +1,16 @@
 """Who is connected, and what each of them still owes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from ..support.arrays import Indices
 from .messages import Description, Prepare, Request
+
+_NAMES_SHOWN = 8
 
 
 @dataclass
@@ -19,6 +23,11 @@ class Link:
     prepared: bool = False
     owed: tuple[int, Request] | None = None
     """The exchange that it has not answered yet. Until it does, it is asked nothing else."""
+    asked_s: float = 0.0
+    late: bool = False
+    """Its exchange has gone on without it."""
+    strikes: Counter[str] = field(default_factory=Counter)
+    """How many of its replies in a row were refused, for each kind of request."""
 
 
 class Roster:
@@ -35,6 +44,8 @@ class Roster:
         """Sent to every site before anything else, once the training has set it."""
         self.now_s = 0.0
         self.bytes_up = self.bytes_down = self.exchanges = 0
+        self.refusals: Counter[int] = Counter()
+        self.lacks_quorum = False
 
     def add(self, link: Link) -> None:
         self.by_site[link.site] = self.by_peer[link.peer] = link
@@ -46,7 +57,15 @@ class Roster:
         """The sites that can be asked now, in order."""
         return np.array(sorted(site for site, link in self.by_site.items() if link.owed is None), np.intp)
 
+    def state(self, site: int) -> Literal["absent", "ready", "working", "late"]:
+        if (link := self.by_site.get(site)) is None:
+            return "absent"
+        return "ready" if link.owed is None else "late" if link.late else "working"
+
+    def listed(self, sites: Iterable[int]) -> str:
+        names = [self.names[site] for site in sorted(sites)]
+        rest = len(names) - _NAMES_SHOWN
+        return ", ".join(names[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)
+
     def absent_names(self) -> str:
-        present = set(self.present().tolist())
-        names = [name for site, name in enumerate(self.names) if site not in present]
-        return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        return self.listed(set(range(len(self.names))) - set(self.present().tolist()))

@@ -10,48 +10,59 @@ from typing import Self, TypeVar
 import zmq
 
 from ..support.errors import InputError
-from .access import Gate
-from .coordinator import Coordinator, Outgoing
-from .wire import MAX_MESSAGE_BYTES
+from .access import STATUS_USER, Gate, numeric_localhost, stays_on_this_machine
+from .coordinator import Coordinator
+from .links import Outgoing
+from .messages import Ping
+from .roster import Roster
+from .status import Standing, Status
+from .throttle import Throttle
+from .wire import MAX_MESSAGE_BYTES, encode
 
+MAX_REPORTS_PER_S = 10
 _TICK_S = 0.05
 _LONGEST_STEP_S = 5.0
-_QUEUED_MESSAGES = 16
+_QUEUED_IN, _QUEUED_OUT = 16, 128
 _FAREWELL_MS = 1000
+_SEE_OFF_S = 3.0
 _Result = TypeVar("_Result")
 
 
-def configure(socket: "zmq.Socket[bytes]", silence_s: float) -> None:
-    """Options for both ends. ZeroMQ's own thread sends the heartbeats, so they go on during local work."""
-    socket.maxmsgsize = MAX_MESSAGE_BYTES
-    socket.rcvhwm = _QUEUED_MESSAGES
-    socket.heartbeat_ivl = round(1000 * silence_s / 4)
-    socket.heartbeat_timeout = round(1000 * silence_s * 3 / 4)
-    socket.linger = 0
-
-
 class ServerSocket:
-    """A bound ROUTER socket that admits only those whom `gate` knows."""
+    """A bound ROUTER socket that admits only those whom `gate` knows. Given `standing`, it reports status."""
 
-    def __init__(self, url: str, gate: Gate, site_count: int, silence_s: float) -> None:
+    def __init__(self, url: str, gate: Gate, site_count: int, standing: Standing | None = None) -> None:
+        if gate.sites is None and not stays_on_this_machine(url):
+            raise InputError(
+                f"--open lets anyone join, so it needs tcp://127.0.0.1:PORT or ipc://PATH, not {url}; "
+                "for other hosts, make keys with `risfleet keys` and give --keys"
+            )
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._gate = gate
+        self._standing = standing
+        self._roster: Roster | None = None
+        self._reports = Throttle(MAX_REPORTS_PER_S)
         self._served_s = self._clock_read_s = 0.0
-        authenticator = self._context.socket(zmq.REP)
-        authenticator.bind("inproc://zeromq.zap.01")
-        threading.Thread(target=gate.answer_forever, args=(authenticator,), daemon=True).start()
+        if gate.sites is not None:
+            authenticator = self._context.socket(zmq.REP)
+            authenticator.bind("inproc://zeromq.zap.01")
+            threading.Thread(target=gate.answer_forever, args=(authenticator,), daemon=True).start()
+        # No ZMTP heartbeats from this end: libzmq 4.3.5 aborts if one falls due after a peer has filled its
+        # queue and reset its connection. The coordinator has heartbeats of its own.
         self._socket = self._context.socket(zmq.ROUTER)
-        configure(self._socket, silence_s)
+        self._socket.maxmsgsize = MAX_MESSAGE_BYTES
+        self._socket.rcvhwm, self._socket.sndhwm = _QUEUED_IN, _QUEUED_OUT
         self._socket.router_mandatory = True
         self._socket.backlog = site_count + 128
         self._socket.rcvtimeo = round(1000 * _TICK_S)
         self._socket.ipv6 = "[" in url
         gate.guard(self._socket)
         try:
-            self._socket.bind(url)
+            self._socket.bind(numeric_localhost(url))
         except zmq.ZMQError as error:
-            self._close(0)
-            raise InputError(f"cannot listen on {url}: {zmq.strerror(error.errno or 0)}") from None
+            self.close(0)
+            hint = "; give an address such as tcp://0.0.0.0:5555" * (error.errno != zmq.EADDRINUSE)
+            raise InputError(f"cannot listen on {url}: {zmq.strerror(error.errno or 0)}{hint}") from None
         self.url: str = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def __enter__(self) -> Self:
@@ -60,9 +71,9 @@ class ServerSocket:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        self._close(_FAREWELL_MS)
+        self.close()
 
-    def _close(self, linger_ms: int) -> None:
+    def close(self, linger_ms: int = _FAREWELL_MS) -> None:
         self._socket.close(linger_ms)
         self._context.term()
 
@@ -74,35 +85,58 @@ class ServerSocket:
 
     def serve(self, coordinator: Coordinator[_Result], on_tick: Callable[[], None]) -> _Result:
         """Run the coordinator to its result. `on_tick` is called often, and may raise to end the run."""
-        socket, next_tick_s = self._socket, 0.0
-        self._clock_read_s = time.monotonic()
+        next_tick_s, status_query = 0.0, encode(0, Status())
+        self._roster, self._clock_read_s = coordinator.roster, time.monotonic()
         while coordinator.result is None:
-            try:
-                peer = socket.recv()
-            except zmq.Again:
-                pass
-            else:
-                frame = socket.recv(copy=False)
-                while frame.more:  # The protocol has one frame to a message.
-                    frame = socket.recv(copy=False)
-                user = None if peer in coordinator.roster.by_peer else self._gate.user(frame)
-                self.send(coordinator.receive(peer, user, frame.bytes, self._now_s()), coordinator)
+            if message := self.receive():
+                peer, user, payload = message
+                if payload == status_query and user in (None, STATUS_USER):
+                    self._report(peer)
+                elif user != STATUS_USER:
+                    self.send(coordinator.receive(peer, user, payload, self._now_s()), coordinator)
             if (now_s := self._now_s()) >= next_tick_s:
                 next_tick_s = now_s + _TICK_S
                 on_tick()
                 self.send(coordinator.tick(now_s), coordinator)
         return coordinator.result
 
-    def send(self, outgoing: Outgoing, coordinator: Coordinator[_Result] | None = None) -> None:
-        """Send without blocking, and tell `coordinator` of each peer that cannot be reached."""
-        queue = deque(outgoing)
+    def receive(self) -> tuple[bytes, str | None, bytes] | None:
+        """The next message's peer, the site of that peer's key, and its bytes; or None after a short wait."""
+        try:
+            peer = self._socket.recv()
+        except zmq.Again:
+            return None
+        frame = self._socket.recv(copy=False)
+        while frame.more:  # The protocol has one frame to a message.
+            frame = self._socket.recv(copy=False)
+        return peer, self._gate.user(frame), frame.bytes
+
+    def send(self, outgoing: Outgoing, coordinator: Coordinator[_Result] | None = None) -> list[bytes]:
+        """Send without blocking. Returns the peers that are gone, and tells `coordinator` of them."""
+        queue, gone = deque(outgoing), []
         while queue:
             peer, payload = queue.popleft()
             try:
                 self._socket.send(peer, zmq.SNDMORE | zmq.DONTWAIT)
                 self._socket.send(payload, zmq.DONTWAIT)
             except zmq.Again:
-                pass  # Its queue is full of pings that it has had no time to read.
+                pass  # It has long since stopped reading, and its deadlines will deal with it.
             except zmq.ZMQError:
+                gone.append(peer)
                 if coordinator:
                     queue += coordinator.lose(peer, self._now_s())
+        return gone
+
+    def see_off(self) -> None:
+        """After the farewell, give controllers time to hang up. One that is hung up on may not read it."""
+        peers = list(self._roster.by_peer) if self._roster else []
+        ping, deadline_s = encode(0, Ping()), time.monotonic() + _SEE_OFF_S
+        while peers and time.monotonic() < deadline_s:
+            time.sleep(_TICK_S)
+            while self._socket.poll(0) and time.monotonic() < deadline_s:
+                self.receive()
+            peers = list(set(peers) - set(self.send([(peer, ping) for peer in peers])))
+
+    def _report(self, peer: bytes) -> None:
+        if self._standing and self._roster and self._reports.allows(None, self._now_s()):
+            self.send([(peer, encode(0, self._standing.report(self._roster)))])

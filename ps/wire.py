@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from ..support.errors import RisfleetError
 from ..support.settings import describe_problems
 from .messages import Part, Reply, Request
+from .status import Report
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_ARRAY_ITEMS = 2**18
 MAX_MAP_ITEMS = 64
 MAX_CONTAINERS = 2**16
+_HARMLESS_BYTES = 1024
 
 _Message = TypeVar("_Message", bound=Part)
 
@@ -25,6 +27,10 @@ class ProtocolError(RisfleetError):
         super().__init__(problem)
         self.exchange = exchange
         """The message's exchange number, if that much could be read."""
+
+
+class VersionError(ProtocolError):
+    """The other end speaks another version of the protocol, so nothing more can be said."""
 
 
 def encode(exchange: int, message: Part) -> bytes:
@@ -40,7 +46,7 @@ class _Decoder(Generic[_Message]):
         """The exchange number and the message, or a `ProtocolError` that says what is wrong."""
         match _unpack(payload):
             case (int(version), *_) if version != VERSION:
-                raise ProtocolError(f"protocol version {version} is not this end's {VERSION}", 0)
+                raise VersionError(f"the two ends speak versions {version} and {VERSION} of the protocol", 0)
             case (int(), int(exchange), {"kind": str(kind)} as fields) if exchange >= 0:
                 if kind not in self._types:
                     raise ProtocolError(f"unknown kind of message {kind!r:.40}", exchange)
@@ -63,6 +69,11 @@ def _unpack(payload: bytes) -> object:
         return container
 
     try:
+        if len(payload) > _HARMLESS_BYTES:
+            # Nested arrays that only claim to be long would each be given their memory before the hooks ran.
+            scout = msgpack.Unpacker(max_buffer_size=len(payload))
+            scout.feed(payload)
+            scout.skip()
         return msgpack.unpackb(
             payload,
             use_list=False,
@@ -72,9 +83,10 @@ def _unpack(payload: bytes) -> object:
             list_hook=count,
             object_hook=count,
         )
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, msgpack.OutOfData) as error:
         raise ProtocolError(f"not msgpack within the limits ({str(error) or 'malformed':.80})") from None
 
 
 decode_request: _Decoder[Request] = _Decoder(get_args(Request))
 decode_reply: _Decoder[Reply] = _Decoder(get_args(Reply))
+decode_report: _Decoder[Report] = _Decoder((Report,))

@@ -1,6 +1,7 @@
 """`risfleet compare`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -43,9 +44,11 @@ def compare(
     processes: Annotated[
         int | None, typer.Option(metavar="P", min=1, help="Runs at a time. Default: one a core.")
     ] = None,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Run algorithms side by side, over seeds and settings; write tables and plots."""
+    from ..cluster import cluster_executor
     from ..compare import compare as run_comparison
     from ..comparison import plan_comparison
     from ..comparison_terminal import print_tables, trial_progress
@@ -67,8 +70,13 @@ def compare(
             targets=targets or (),
         )
     try:
-        with trial_progress() as on_progress:
-            findings = run_comparison(comparison, out, processes=processes, on_progress=on_progress)
+        with (
+            cluster_executor(cluster) if cluster else nullcontext() as executor,
+            trial_progress() as on_progress,
+        ):
+            findings = run_comparison(
+                comparison, out, executor=executor, processes=processes, on_progress=on_progress
+            )
     except KeyboardInterrupt:
         raise Interrupted("interrupted; finished runs are kept, and the same command goes on") from None
     if as_json:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ..scenario import Scenario
 
 DEFAULT_SCENARIO = "four-surfaces"
-SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, bench, secure-uplink."
+SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, city, bench, secure-uplink."
 
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
 Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]
@@ -22,6 +22,7 @@ Assignments = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in training.step=0.1."),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")]
+Cluster = Annotated[str | None, typer.Option(metavar="URL", help="Use the Dask cluster with this scheduler.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
 
 

@@ -35,6 +35,7 @@ def run(
         int | None, typer.Option(metavar="P", min=1, help="Processes for the controllers.")
     ] = None,
     resume: options.Resume = False,
+    cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a fleet on this machine, export its models and test them."""
@@ -55,7 +56,9 @@ def run(
             chosen,
             folder,
             as_json,
-            lambda observer: run_fleet(chosen, folder, processes=processes, resume=resume, observer=observer),
+            lambda observer: run_fleet(
+                chosen, folder, processes=processes, resume=resume, cluster=cluster, observer=observer
+            ),
         )
     finally:
         with suppress(OSError):

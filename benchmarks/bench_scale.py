@@ -1,0 +1,143 @@
+"""The `city` scenario from 100 to 1,000 controllers against the four-site fleet, and the cost of CURVE.
+
+Each run is the `risfleet` command in processes of its own. "Start" is the time from launch to the end of
+round 1. Memory is the peak of all the run's processes together, with shared pages counted once (PSS).
+An update is one site's τ local steps, sent out and taken back; a tenth of a city's sites train each round.
+"""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from scipy.stats import spearmanr
+
+COMMAND = [sys.executable, "-m", "risfleet.fleet"]
+FOUR_SITES = ["four-surfaces", "--rounds=1000"]
+SITE_NAMES = ["eighth", "quarter", "half", "full"]
+CURVE_PAIRS = 5
+
+
+@dataclass
+class Measured:
+    start_s: float
+    total_s: float
+    memory_bytes: int
+    updates_per_s: float
+    summary: dict[str, Any]
+    model: bytes
+
+
+def memory_bytes(process: psutil.Process) -> int:
+    with contextlib.suppress(psutil.Error):
+        return sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True)))
+    return 0
+
+
+def measure(*arguments: str) -> Measured:
+    with tempfile.TemporaryDirectory() as folder:
+        began_s, first_round_s, peak = time.perf_counter(), [], 0
+        command = [*COMMAND, "run", *arguments, "--out", folder]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+
+            def watch() -> None:
+                first_round_s.extend(
+                    time.perf_counter() for line in run.stderr if line.startswith("round 1/")
+                )
+
+            threading.Thread(target=watch).start()
+            while run.poll() is None:
+                peak = max(peak, memory_bytes(psutil.Process(run.pid)))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    run.wait(0.5)
+        total_s, out = time.perf_counter() - began_s, Path(folder)
+        summary = json.loads((out / "summary.json").read_text())
+        updates = sum(
+            len(json.loads(line)["sites"]) for line in (out / "metrics.jsonl").read_text().splitlines()
+        )
+        rate = updates / summary["train_seconds"]
+        return Measured(
+            first_round_s[0] - began_s, total_s, peak, rate, summary, (out / "model.onnx").read_bytes()
+        )
+
+
+def city(count: int, *arguments: str) -> Measured:
+    sizes = f"--set=site.site.count={count}", f"--set=training.sites_per_round={count // 10}"
+    return measure("city", *sizes, *arguments)
+
+
+def scale() -> None:
+    four = statistics.median(measure(*FOUR_SITES).updates_per_s for _ in range(3))
+    print(f"four sites: {four:,.0f} updates a second")
+    print("controllers  start, s  whole run, s  memory, MB  updates a second  of four sites'")
+    for count in (100, 300, 1000):
+        run = city(count)
+        print(
+            f"{count:>11,}  {run.start_s:>8.1f}  {run.total_s:>12.1f}  {run.memory_bytes / 1e6:>10,.0f}  "
+            f"{run.updates_per_s:>16,.0f}  {run.updates_per_s / four:>14.0%}",
+            flush=True,
+        )
+    sites = run.summary["sites"]
+    duals = [site["dual"] for site in sites]
+    by_loss = spearmanr(duals, [site["loss_db"] for site in sites]).statistic
+    by_error = spearmanr(duals, [-site["accuracy"] for site in sites]).statistic
+    print(f"mean accuracy {run.summary['mean_accuracy']:.1%}, worst {run.summary['worst_accuracy']:.1%}")
+    print(f"rank correlation of duals with test loss in dB {by_loss:.2f}, with test error {by_error:.2f}")
+    print(f"the same model.onnx with --processes 7: {city(1000, '--processes=7').model == run.model}")
+
+
+def served_rounds_per_s(folder: Path, keys: list[str]) -> float:
+    """`serve` and four `controller`s over loopback TCP."""
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        serve = [
+            "serve",
+            *FOUR_SITES,
+            "--bind=tcp://127.0.0.1:*",
+            "--out",
+            out,
+            "--json",
+            *(keys or ["--open"]),
+        ]
+        with subprocess.Popen(
+            [*COMMAND, *serve], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as server:
+            join = [
+                *COMMAND,
+                "controller",
+                FOUR_SITES[0],
+                "--connect",
+                server.stderr.readline().split()[2],
+                *keys,
+            ]
+            controllers = [
+                subprocess.Popen([*join, "--site", name], stderr=subprocess.DEVNULL) for name in SITE_NAMES
+            ]
+            summary = json.loads(server.communicate(timeout=600)[0])
+        for controller in controllers:
+            controller.wait(10)
+    return summary["rounds"] / summary["train_seconds"]
+
+
+def curve() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        subprocess.run([*COMMAND, "keys", FOUR_SITES[0], "--out", name], check=True, capture_output=True)
+        rates = [
+            [served_rounds_per_s(Path(name), keys) for keys in ([], ["--keys", name])]
+            for _ in range(CURVE_PAIRS)
+        ]
+    plain, encrypted = map(statistics.median, zip(*rates, strict=True))
+    print(f"rounds a second: {plain:.0f} open, {encrypted:.0f} with CURVE, {1 - encrypted / plain:.0%} fewer")
+
+
+if __name__ == "__main__":
+    for part in (scale, curve):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()
