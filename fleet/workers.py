@@ -1,6 +1,7 @@
 """The controller processes of a local run. None outlives the launcher, however that ends."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from ..controller.controller import Controller
 from ..controller.settings import Site
 from ..controller.sockets import serve_controllers
+from ..models.runtime import load_runtime
 from ..ps.access import Pass
 from ..ps.settings import FaultSettings
 from ..support.errors import RisfleetError
@@ -56,6 +58,10 @@ class LocalWorkers:
 
     def start(self) -> None:
         context: Any = multiprocessing.get_context(start_method())
+        if context.get_start_method() == "fork":
+            # The workers then share one copy of it, and the collector does not write to shared pages.
+            load_runtime()
+            gc.freeze()
         with interrupts_held():
             for index, group in enumerate(self._groups):
                 ours, theirs = context.Pipe()
@@ -85,6 +91,7 @@ class LocalWorkers:
 
     def close(self) -> None:
         """Workers hold nothing that needs saving."""
+        gc.unfreeze()
         for process, _, _ in self._workers:
             process.kill()
         for process, pipe, _ in self._workers:

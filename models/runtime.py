@@ -14,11 +14,17 @@ from .card import ModelCard
 MAX_MODEL_BYTES = 1_000_000_000
 
 
-def open_session(model: bytes | Path, source: str = "the model") -> Any:
-    """An `onnxruntime.InferenceSession` on one thread. Give a path if the weights lie in a second file."""
+def load_runtime() -> Any:
+    """The `onnxruntime` module. Importing it starts no thread."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    return onnxruntime
+
+
+def open_session(model: bytes | Path, source: str = "the model") -> Any:
+    """An `onnxruntime.InferenceSession` on one thread. Give a path if the weights lie in a second file."""
+    onnxruntime = load_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False
