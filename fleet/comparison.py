@@ -39,7 +39,10 @@ class Case:
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, (self.algorithm, self.setting_text)))
+        short = (
+            f"{key.removeprefix('training.')}={value_text(value)}" for key, value in self.setting.items()
+        )
+        return ", ".join((self.algorithm, *short))
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ def plan_comparison(
     if not named and "training.algorithm" in changes:
         named = [base.training.algorithm]
     named = _distinct(named or [*ALGORITHMS, base.training.algorithm])
+    if len({Path(str(name)).name for name in named}) < len(named):
+        raise InputError("two algorithms have the same file name and class name; rename one of them")
     check_size(seeds, len(named) * math.prod(map(len, vary.values())), targets)
     if "evaluations" not in base.training.model_fields_set:
         changes["training.evaluations"] = TESTS_IN_A_CURVE

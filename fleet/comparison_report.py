@@ -19,7 +19,7 @@ _COLUMNS = {
     "mean_accuracy": ("mean, %", ".1f", 100),
     "worst_accuracy": ("worst, %", ".1f", 100),
     "accuracy_sd": ("spread", ".1f", 100),
-    "worst_loss_db": ("worst loss, dB", ".3f", 1),
+    "worst_loss_db": ("worst, dB", ".3f", 1),
 }
 _SETTINGS_DRAWN = 12
 
@@ -57,7 +57,7 @@ def final_table(title: str, results: Named) -> Table:
         figures = [(result.estimate(key), spec, scale) for key, (_, spec, scale) in _COLUMNS.items()]
         costs = [(result.estimate(key), _COSTS[key][1]) for key in ("exchanges", "bytes")]
         return [figure.text(spec, scale) if figure else "-" for figure, spec, scale in figures] + [
-            f"{cost.mean * scale:,.0f}" if cost else "-" for cost, scale in costs
+            f"{cost.mean * scale:,.{int(scale < 1)}f}" if cost else "-" for cost, scale in costs
         ]
 
     headings = ["algorithm", *(heading for heading, _, _ in _COLUMNS.values()), "exchanges", "MB"]

@@ -36,11 +36,13 @@ def trial_progress() -> Iterator[Callable[[int, int], None]]:
 def print_tables(sections: Sequence[Section]) -> None:
     console = Console(width=None if sys.stdout.isatty() else 200)
     for table in (figure for section in sections for figure in section.figures if isinstance(figure, Table)):
-        shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
         for index, heading in enumerate(table.headings):
-            shown.add_column(
-                Text(heading), justify="left" if index < table.text_columns else "right", overflow="fold"
-            )
+            if index < table.text_columns:
+                shown.add_column(Text(heading), overflow="fold")
+            else:
+                width = max((len(row[index]) for row in table.rows), default=0)
+                shown.add_column(Text(heading), justify="right", overflow="fold", min_width=width)
         for row in table.rows:
             shown.add_row(*map(Text, row))
         console.print(Text(table.title), shown)
