@@ -6,7 +6,7 @@ from ..models.features import ProbeFeatures
 from ..ps.messages import Score
 from ..radio.settings import RadioSettings
 from ..support.arrays import Floats, Indices
-from .neighbours import neighbour_scores
+from .neighbours import neighbour_loss_db, neighbour_scores
 from .samples import Samples, drops_db
 from .steering import choose_recorded, reading_count
 
@@ -20,23 +20,15 @@ def score_baselines(
 ) -> dict[str, Score]:
     """`alone_scores` are the test scores of the network that the site trained by itself."""
     assert train.readings_dbm is not None
-    assert train.probes_dbm is not None
     assert test.readings_dbm is not None
     assert test.probes_dbm is not None
     patterns = test.readings_dbm.shape[1]
     readings = reading_count(features, patterns)
     drop_db = drops_db(train.readings_dbm)
-    few = slice(None, None, -(-len(drop_db) // _SWEEPS_FOR_TUNING))
-
-    def loss_among_themselves_db(count: int, probes_dbm: Floats, readings_dbm: Floats) -> float:
-        scores = neighbour_scores(train.features[few], drop_db[few], None, count)
-        choices = choose_recorded(features, probes_dbm, scores, readings_dbm)
-        return float(np.take_along_axis(drop_db[few], choices[:, None], axis=1).mean())
-
-    seen = train.probes_dbm[few], train.readings_dbm[few]
-    neighbours = min(_NEIGHBOUR_COUNTS, key=lambda count: loss_among_themselves_db(count, *seen))
+    few = train.thinned(_SWEEPS_FOR_TUNING)
+    neighbours = min(_NEIGHBOUR_COUNTS, key=lambda count: neighbour_loss_db(features, few, None, count))
     nearest_scores = neighbour_scores(train.features, drop_db, test.features, neighbours)
-    subset = best_subset(drop_db[few], min(readings, patterns))
+    subset = best_subset(drop_db, min(readings, patterns))
     choices = {
         "exhaustive": (test.readings_dbm.argmax(axis=1), patterns),
         "best_probe": (subset[test.readings_dbm[:, subset].argmax(axis=1)], len(subset)),

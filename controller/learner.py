@@ -16,9 +16,13 @@ from ..support.arrays import Floats
 from ..support.errors import RisfleetError
 from ..support.seeding import RoundStreams, random_stream
 from .baselines import score_baselines
-from .samples import SiteData
+from .samples import Samples, SiteData
 from .settings import Site
 from .steering import choose_recorded, reading_count
+from .twin import twin_sweeps
+
+_OWN_SHARE = 0.1
+"""Among simulated sweeps, the site's own are repeated until there is one to every ten."""
 
 
 class Learner:
@@ -47,9 +51,9 @@ class Learner:
     def _stream(self, *keys: str | int) -> np.random.Generator:
         return random_stream(self._prepare.seed, self._site.name, *keys)
 
-    def _draw(self, rng: np.random.Generator, steps: int, jitter: float = 0.0) -> Batches:
+    def _draw(self, examples: Examples, rng: np.random.Generator, steps: int, jitter: float = 0.0) -> Batches:
         size = self._prepare.local.batch_size
-        return self._examples.draw(rng, steps, None if size == "all" else size, jitter)
+        return examples.draw(rng, steps, None if size == "all" else size, jitter)
 
     def _checked(self, weights: Floats) -> Floats:
         if len(weights) != self._network.weight_count:
@@ -68,7 +72,9 @@ class Learner:
             self._checked(request.weights),
         )
         spare = request.dual is not None
-        batches = self._draw(self._batch_streams.at(request.round), steps + spare, request.jitter)
+        batches = self._draw(
+            self._examples, self._batch_streams.at(request.round), steps + spare, request.jitter
+        )
         loss = self._loss(weights, batches[:1]) if request.report_loss else None
         snapshot, taken = None, 0
         if request.snapshot_step is not None:
@@ -81,18 +87,38 @@ class Learner:
         return Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot)
 
     def measure(self, request: Measure) -> Loss:
-        batches = self._draw(self._loss_streams.at(request.round), 1)
+        batches = self._draw(self._examples, self._loss_streams.at(request.round), 1)
         return Loss(loss=self._loss(self._checked(request.weights), batches))
 
     def tune(self, request: Tune) -> Tuned:
         weights, patterns = self._checked(request.weights), self._data.patterns(self._prepare.features)
         if not request.schedule.rounds:
             return Tuned(global_ranges=self._ranges(weights), patterns=patterns)
-        own = self._fit(weights, request.schedule, self._stream("fine-tuning"))
+        examples, local = self._with_twin(request.schedule.simulated_sweeps), self._prepare.local
+        batch_size = len(examples.features) if local.batch_size == "all" else local.batch_size
+        enough = math.ceil(
+            request.schedule.passes * len(examples.features) / (local.local_steps * batch_size)
+        )
+        schedule = request.schedule.model_copy(update={"rounds": min(request.schedule.rounds, enough)})
+        own = self._fit(weights, examples, schedule, self._stream("fine-tuning"))
         if not np.isfinite(own).all():
             raise RisfleetError("fine-tuning diverged; lower fine_tuning.step")
         return Tuned(
             global_ranges=self._ranges(weights), weights=own, ranges=self._ranges(own), patterns=patterns
+        )
+
+    def _with_twin(self, count: int) -> Examples:
+        """The site's examples, and as many as `count` simulated ones if those can be made and would help."""
+        features, site = self._prepare.features, self._site
+        if not (count and isinstance(features, ProbeFeatures) and site.settings.surface):
+            return self._examples
+        twin = twin_sweeps(site, features, self._train, count)
+        if twin is None:
+            return self._examples
+        repeats = math.ceil(_OWN_SHARE * len(twin.features) / len(self._train.features))
+        mixed = Samples.joined([dataclasses.replace(twin, true_dbm=None), *[self._train] * repeats])
+        return Examples(
+            mixed.features, mixed.targets(self._network.sizes[-1], self._prepare.local.target_power)
         )
 
     def evaluate(self, request: Evaluate) -> Evaluation:
@@ -105,17 +131,19 @@ class Learner:
         if request.baselines is None:
             return Evaluation(score=score)
         rng = self._stream("alone")
-        alone = self._fit(self._network.initial_weights(rng), request.baselines, rng)
+        alone = self._fit(self._network.initial_weights(rng), self._examples, request.baselines, rng)
         alone_scores = self._network.activations(alone, test.features)[-1]
         return Evaluation(
             score=score, baselines=score_baselines(features, self._train, test, alone_scores, radio)
         )
 
-    def _fit(self, weights: Floats, schedule: Schedule, rng: np.random.Generator) -> Floats:
+    def _fit(
+        self, weights: Floats, examples: Examples, schedule: Schedule, rng: np.random.Generator
+    ) -> Floats:
         """Rounds as the fleet takes them, with this site alone."""
         velocity: Floats = np.zeros_like(weights)
         for number in range(1, schedule.rounds + 1):
-            batches = self._draw(rng, self._prepare.local.local_steps, schedule.jitter)
+            batches = self._draw(examples, rng, self._prepare.local.local_steps, schedule.jitter)
             trained = self._trainer.descend(weights, batches, schedule.step_at(number))
             weights, velocity = schedule.advance(weights, velocity, trained)
         return weights

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from ..models.features import ProbeFeatures
 from ..support.arrays import Floats
+from .samples import Samples, drops_db
+from .steering import choose_recorded
 
 _DISTANCES_AT_ONCE = 2_000_000
 _POWER = 4.0
@@ -34,3 +37,15 @@ def neighbour_scores(known: Floats, known_drops_db: Floats, queries: Floats | No
         for rows, weights in zip(nearest.T, 1 / (np.maximum(squared.T, 0) + 1e-3), strict=True):
             scores[start : start + step] += weights[:, None] * merits[rows]
     return scores
+
+
+def neighbour_loss_db(features: ProbeFeatures, sweeps: Samples, known: Samples | None, count: int) -> float:
+    """The mean loss of `sweeps` when steered by their neighbours among `known`, or else among themselves."""
+    reference = known or sweeps
+    assert reference.readings_dbm is not None
+    assert sweeps.readings_dbm is not None
+    assert sweeps.probes_dbm is not None
+    queries = sweeps.features if known else None
+    scores = neighbour_scores(reference.features, drops_db(reference.readings_dbm), queries, count)
+    choices = choose_recorded(features, sweeps.probes_dbm, scores, sweeps.readings_dbm)
+    return float(np.take_along_axis(drops_db(sweeps.readings_dbm), choices[:, None], axis=1).mean())

@@ -1,7 +1,7 @@
 """A site's samples, how they are split, and how a choice among them is scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -40,8 +40,13 @@ class Samples:
 
     @classmethod
     def joined(cls, pieces: Sequence["Samples"]) -> "Samples":
-        names = [field.name for field in fields(cls) if getattr(pieces[0], field.name) is not None]
+        names = [name for name, array in vars(pieces[0]).items() if array is not None]
         return cls(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
+
+    def thinned(self, limit: int) -> "Samples":
+        """At most `limit` of the samples, evenly spread."""
+        rows = slice(None, None, -(-len(self.features) // limit))
+        return Samples(**{name: array[rows] for name, array in vars(self).items() if array is not None})
 
     def targets(self, classes: int, power: float) -> Floats:
         """(n, C): (reading / best reading)^power, normalised; or with a power of 0 the best alone."""

@@ -11,15 +11,13 @@ from ..ps.messages import Costs, Description, Survey
 from ..radio.sweeps import read_sweeps
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from ..support.probe import Probe
-from .neighbours import neighbour_scores
-from .samples import Part, Samples, drops_db, split_samples
+from .neighbours import neighbour_loss_db
+from .samples import Part, Samples, split_samples
 from .settings import Site
-from .steering import choose_recorded
 
 _SWEEPS_SURVEYED = 600
 _VALUES_SURVEYED = 200_000
-_NEIGHBOURS = 12
+_NEIGHBOURS = 24
 
 
 class TableData:
@@ -74,34 +72,27 @@ class TableData:
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 
-    def _probes_dbm(self, power_dbm: Floats, probes: Sequence[Probe]) -> Floats:
-        columns = [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in probes]
-        return power_dbm[:, columns]
+    def _samples(self, features: ProbeFeatures, power_dbm: Floats) -> Samples:
+        columns = [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
+        readings_dbm, probes_dbm = power_dbm[:, self._columns], power_dbm[:, columns]
+        return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 
     def survey(self, request: Survey) -> Costs:
         """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
-        rows = self._rows["train"]
-        rows = rows[
-            :: -(-len(rows) // min(_SWEEPS_SURVEYED, max(_VALUES_SURVEYED // len(self._columns), 100)))
-        ]
-        power_dbm = self._power_dbm[rows].astype(np.float32)
-        readings_dbm = power_dbm[:, self._columns]
-        drop_db, sums = drops_db(readings_dbm), []
+        limit = min(_SWEEPS_SURVEYED, max(_VALUES_SURVEYED // len(self._columns), 100))
+        rows = self._rows["train"][:: -(-len(self._rows["train"]) // limit)]
+        power_dbm, losses_db = self._power_dbm[rows].astype(np.float32), []
         for candidate in request.candidates:
             features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
-            probes_dbm = self._probes_dbm(power_dbm, features.probes)
-            known = features.make(probes_dbm)
-            scores = neighbour_scores(known, drop_db, None, _NEIGHBOURS)
-            choices = choose_recorded(features, probes_dbm, scores, readings_dbm)
-            sums.append(drop_db[np.arange(len(rows)), choices].sum())
-        return Costs(sums=np.array(sums), samples=len(rows))
+            losses_db.append(
+                neighbour_loss_db(features, self._samples(features, power_dbm), None, _NEIGHBOURS)
+            )
+        return Costs(sums=np.array(losses_db) * len(rows), samples=len(rows))
 
     def samples(self, features: Features, part: Part) -> Samples:
         if not isinstance(features, ProbeFeatures):
             raise InputError('a table of sweeps needs observation.kind = "probes"')
-        power_dbm = self._power_dbm[self._rows[part]]
-        readings_dbm, probes_dbm = power_dbm[:, self._columns], self._probes_dbm(power_dbm, features.probes)
-        return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
+        return self._samples(features, self._power_dbm[self._rows[part]])
 
     def patterns(self, features: Features) -> SitePatterns | None:
         if self._codebook is None or not isinstance(features, ProbeFeatures):

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ..controller.settings import EvaluationSettings, Site, SiteSettings
-from ..models.schedule import Schedule
+from ..models.schedule import FineTuning, Schedule
 from ..ps.settings import FaultSettings, ObservationSettings, TrainingSettings
 from ..radio.settings import CodebookSettings, RadioSettings
 from ..support.errors import InputError, suggestion
@@ -32,7 +32,7 @@ class Scenario(Settings):
     codebook: CodebookSettings = Field(default_factory=CodebookSettings)
     observation: ObservationSettings
     training: TrainingSettings
-    fine_tuning: Schedule
+    fine_tuning: FineTuning
     alone: Schedule
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     faults: FaultSettings = Field(default_factory=FaultSettings)

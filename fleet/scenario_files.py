@@ -51,7 +51,7 @@ def load_scenario(
     written = _table(tables, "training", scenario).get("recipe", "tuned")
     if changes.get("training.recipe", written) != written:
         # Another recipe was asked for, and values that the file chose for its own must not spoil it.
-        for name, values in recipe_values(written, "").items():
+        for name, values in recipe_values(written, "", False, False).items():
             for key in values:
                 _table(tables, name, scenario).pop(key, None)
     for key, value in changes.items():
@@ -86,7 +86,12 @@ def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
     kind = observation.setdefault(
         "kind", "probes" if by_probes else "features" if "features" in sources else "channel"
     )
-    recipe = recipe_values(training.setdefault("recipe", "tuned"), kind)
+    measured_surface = any(
+        "data" in site and "surface" in site for site in tables["site"] if isinstance(site, dict)
+    )
+    recipe = recipe_values(
+        training.setdefault("recipe", "tuned"), kind, "start_from" in training, measured_surface
+    )
     training.setdefault(
         "sites_per_round", max(min(recipe["training"]["sites_per_round"], len(tables["site"])), 1)
     )

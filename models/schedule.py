@@ -17,7 +17,7 @@ class Schedule(Settings):
     momentum: float = Field(ge=0, lt=1)
     """Nesterov momentum on each round's change of the model."""
     jitter: float = Field(ge=0, le=100)
-    """The standard deviation of noise added to the features of each training example."""
+    """The standard deviation of noise on the training features, for 500 examples. More examples get less."""
 
     def step_at(self, round_number: int) -> float:
         """The step of a round, counted from 1."""
@@ -31,3 +31,12 @@ class Schedule(Settings):
             return trained, velocity
         velocity = self.momentum * velocity + (trained - weights)
         return trained + self.momentum * velocity, velocity
+
+
+class FineTuning(Schedule):
+    """How a site makes the global model its own."""
+
+    passes: float = Field(gt=0)
+    """The rounds are cut to this many passes over the site's examples, so that a few are not overfitted."""
+    simulated_sweeps: int = Field(ge=0, le=1_000_000)
+    """Sweeps that a site with a known surface may add from a simulation of itself."""

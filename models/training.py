@@ -57,6 +57,8 @@ class Examples:
         rows = rng.integers(count, size=(steps, size)) if size else np.tile(np.arange(count), (steps, 1))
         noise = None
         if jitter:
+            # As in a kernel density estimate, the blur narrows as examples grow denser.
+            jitter *= (500 / count) ** (1 / 3)
             noise = np.float32(jitter) * rng.standard_normal(
                 (*rows.shape, self.features.shape[1]), np.float32
             )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializ
 
 from ..models.card import ActivationRanges, SitePatterns
 from ..models.features import Features
-from ..models.schedule import Schedule
+from ..models.schedule import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.probe import Probe
 from .settings import LocalSettings
@@ -95,11 +95,11 @@ class Measure(Part):
 
 
 class Tune(Part):
-    """Asks for the site's own model: the final `weights`, trained on for `schedule.rounds`."""
+    """Asks for the site's own model: the final `weights`, trained on by `schedule`."""
 
     kind: Literal["tune"] = "tune"
     weights: Vector
-    schedule: Schedule
+    schedule: FineTuning
 
 
 class Evaluate(Part):

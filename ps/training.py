@@ -9,7 +9,7 @@ import numpy as np
 from ..models.card import ActivationRanges, ModelCard
 from ..models.features import Features, ProbeFeatures
 from ..models.mlp import Mlp
-from ..models.schedule import Schedule
+from ..models.schedule import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.seeding import RoundStreams, random_stream
@@ -43,7 +43,7 @@ class Plan:
     seed: int
     observation: ObservationSettings
     training: TrainingSettings
-    fine_tuning: Schedule
+    fine_tuning: FineTuning
     alone: Schedule
     earlier: tuple[Mlp, Floats, ModelCard] | None = None
     """The model to start from."""

@@ -9,7 +9,7 @@ from .errors import InputError, RisfleetError
 def check_file(path: Path, limit_bytes: int) -> None:
     """Refuse, unread, what is not a file or is larger than `limit_bytes`."""
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long.
-        raise InputError(f"{path}: no such file")
+        raise InputError(f"{path}: {'a folder, not a file' if os.path.isdir(path) else 'no such file'}")  # noqa: PTH112
     if path.stat().st_size > limit_bytes:
         raise InputError(f"{path}: larger than the limit of {limit_bytes / 1e6:,.0f} MB")
 
