@@ -49,7 +49,7 @@ def read_rows(path: Path) -> Iterator[Row]:
     sample = text[:_SAMPLE_CHARACTERS].splitlines()[:100]
     try:
         # Labels and decimal commas hold separators too; the true one sets the most numbers free.
-        separator = max(_SEPARATORS, key=lambda candidate: _count_numbers(sample, candidate))
+        separator = max(_SEPARATORS, key=lambda each: (_count_numbers(sample, each), each in "".join(sample)))
         lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
         del text
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -50,13 +50,16 @@ def read_sweeps(path: Path, layout: Layout = "long", columns: Sequence[Role] | N
         sweep_of[read] * len(names) + pattern_of[read], return_inverse=True, return_counts=True
     )
     complete = np.bincount(slots // len(names), minlength=len(positions)) == len(names)
-    if not complete.any():
-        sweeps_with = np.bincount(slots % len(names), minlength=len(names))
-        rarest = sweeps_with.argmin()
+    sweeps_with = np.bincount(slots % len(names), minlength=len(names))
+    rarest = sweeps_with.argmin()
+    # One mistyped name must not pass as a table of incomplete sweeps.
+    if 2 * sweeps_with[rarest] <= len(positions) or not complete.any():
         raise InputError(
-            f"{path}, line {cells.lines[(pattern_of == rarest).argmax()]}: no sweep is complete; "
-            f"pattern {names[rarest]!r} is read at only {sweeps_with[rarest]} of {len(positions)} positions"
+            f"{path}, line {cells.lines[(pattern_of == rarest).argmax()]}: pattern {names[rarest]!r} is read "
+            f"at only {sweeps_with[rarest]} of {len(positions)} positions, so too few sweeps are complete"
         )
+    if 0 <= np.nanmin(power_dbm) <= np.nanmax(power_dbm) <= 1:
+        raise InputError(f"{path}: every power is from 0 to 1, which looks linear; give it in dBm")
     mean_mw = np.bincount(slot_of, 10 ** (power_dbm[read] / 10)) / repeats
     kept_dbm = 10 * np.log10(mean_mw[complete[slots // len(names)]]).reshape(-1, len(names))
 

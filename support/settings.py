@@ -20,9 +20,11 @@ class Settings(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
-            for key in values:
+            for key, value in values.items():
                 if key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}; {suggestion(str(key), cls.model_fields)}")
+                if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                    raise ValueError(f"`{key}` cannot be true or false")
         return values
 
     @classmethod
