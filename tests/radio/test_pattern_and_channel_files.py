@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from risfleet.radio.channel_files import read_channels
+from risfleet.radio.pattern_files import PatternFile, read_patterns, states_from_hex, write_patterns
+from risfleet.support.errors import InputError
+from risfleet.support.probe import Probe
+
+RNG = np.random.default_rng(0)
+
+
+def complex_values(*shape):
+    return RNG.normal(size=shape) + 1j * RNG.normal(size=shape)
+
+
+def test_hex_starts_at_the_first_element():
+    assert states_from_hex("0x81").tolist() == [1, 0, 0, 0, 0, 0, 0, 1]
+    assert states_from_hex("1b", bits=2).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("elements", "state_count"), [(256, 2), (9, 2), (5, 8), (7, 3)])
+def test_written_patterns_read_back(tmp_path, elements, state_count):
+    patterns = {
+        name: RNG.integers(state_count, size=elements, dtype=np.uint8) for name in ("a", "b", "probe-1")
+    }
+    probes = {"probe-1": Probe(beams=(0, 1), phases_deg=(0, 90))}
+    write_patterns(tmp_path / "p.json", PatternFile(patterns, probes), state_count)
+    file = read_patterns(tmp_path / "p.json", elements, state_count)
+    assert (file.codebook_names, file.probes) == (["a", "b"], probes)
+    np.testing.assert_equal(file.patterns, patterns)
+
+
+def test_three_kinds_of_file_hold_the_same_codebook(tmp_path):
+    (tmp_path / "p.json").write_text(
+        json.dumps({"Patterns": [{"Id": 1, "Hex": "0x9"}, {"id": 2, "states": [0, 1, 1, 1]}]})
+    )
+    (tmp_path / "p.txt").write_text("9\r\n\r\n0X7\r\n")
+    np.save(tmp_path / "p.npy", [[[1.0, 0], [0, 1]], [[0, 1], [1, 1]]])
+    for name in ("p.json", "p.txt", "p.npy"):
+        assert read_patterns(tmp_path / name, 4).codebook.tolist() == [[1, 0, 0, 1], [0, 1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('["9", "99"]', "pattern 1: has 8 elements where 4"),
+        ("[[0, 1, 2, 0]]", "from 0 to 1"),
+        ('["xyz"]', "not a pattern of hex"),
+        ('[{"id": 1, "hex": "1"}, {"id": "01", "hex": "2"}]', "two patterns have the ID"),
+        ("[", "not valid JSON"),
+    ],
+)
+def test_a_bad_pattern_file_is_refused(tmp_path, text, message):
+    (tmp_path / "p.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_patterns(tmp_path / "p.json", 4)
+
+
+def test_simris_gain_has_no_conjugate(tmp_path):
+    h, g, reflection = complex_values(6, 1, 3), complex_values(1, 6, 3), complex_values(2, 6)
+    savemat(tmp_path / "c.mat", {"H": h, "G": g})
+    expected = [[(g[..., n] @ np.diag(phi) @ h[..., n]).item() for phi in reflection] for n in range(3)]
+    np.testing.assert_allclose(read_channels(tmp_path / "c.mat", 6).fields(reflection), expected, rtol=1e-5)
+
+
+def test_bad_channels_are_refused_with_their_cause(tmp_path):
+    good = complex_values(3, 6)
+    savemat(tmp_path / "mimo.mat", {"H": complex_values(6, 2, 3), "G": complex_values(1, 6, 3)})
+    np.savez(tmp_path / "nan.npz", h=good * np.nan, g=good)
+    np.savez(tmp_path / "short.npz", h=good[:, :4], g=good[:, :4])
+    np.savez(tmp_path / "half.npz", h=good)
+    np.savez(tmp_path / "pickle.npz", h=np.array([{}]), g=good)
+    causes = {
+        "mimo.mat": "Nt = Nr = 1",
+        "nan.npz": "not finite",
+        "short.npz": "4 elements",
+        "half.npz": "no array 'g'",
+    }
+    for name, cause in (
+        causes | {"pickle.npz": "not an .npz file of numbers", "absent.npz": "no such file"}
+    ).items():
+        with pytest.raises(InputError, match=cause):
+            read_channels(tmp_path / name, 6)
