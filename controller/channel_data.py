@@ -7,12 +7,13 @@ import numpy as np
 
 from ..models.card import SitePatterns
 from ..models.features import ChannelFeatures, Features, ProbeFeatures
-from ..ps.messages import Costs, Description, Survey
+from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.channel import Channels, draw_receivers, line_of_sight, noisy_power_dbm, power_dbm
 from ..radio.channel_files import read_channels
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .confusion import RECEIVERS, Confusion
+from .own_features import OwnFeatures
 from .samples import Part, Samples, split_samples
 from .settings import Site
 
@@ -28,20 +29,32 @@ class SimulatedData:
         self._counts = {"train": site.settings.train_samples, "test": site.settings.test_samples}
         self._piece = max(_VALUES_IN_A_PIECE // site.panel.elements, 64)
         self._notes: tuple[str, ...] = ()
+        own = site.observation.features
+        self._own_features = OwnFeatures(own, site.panel) if own else None
 
     @property
     def description(self) -> Description:
-        site = self._site
+        site, moments = self._site, self._moments
+        feature_count = len(moments.means) if moments else 4 * site.panel.elements
         return Description(
             site=site.name,
             observation=site.observation.kind,
-            feature_count=4 * site.panel.elements if site.observation.kind == "channel" else None,
+            feature_count=feature_count if site.observation.kind == "channel" else None,
             pattern_names=site.codebook.names,
             directions_deg=site.codebook.directions_deg,
+            moments=moments,
             train_samples=self._counts["train"],
             test_samples=self._counts["test"],
             notes=self._notes,
         )
+
+    @cached_property
+    def _moments(self) -> Moments | None:
+        """The user's features may have any scale."""
+        if self._own_features is None:
+            return None
+        train = np.concatenate([self._own_features.make(channels) for channels in self.channels("train")])
+        return Moments(means=train.mean(axis=0, dtype=float), deviations=train.std(axis=0, dtype=float))
 
     def channels(self, part: Part) -> Iterator[Channels]:
         """The channels of `part`, in pieces. They depend on the seed and the site, never on the probes."""
@@ -68,10 +81,15 @@ class SimulatedData:
         site, radio, codebook = self._site, self._site.radio, self._site.codebook
         reflection = self.link.reflection(codebook.patterns).astype(np.complex64)
         if isinstance(features, ChannelFeatures):
+            own, theirs = site.observation.features_name or "unset", features.function or "unset"
+            if site.observation.features_name != features.function:
+                raise InputError(f"its observation.features is {own} where the run's is {theirs}")
             centre = site.panel.rows // 2 * site.panel.columns + site.panel.columns // 2
             pieces = [
                 Samples(
-                    features.make(channels.h, channels.g, centre),
+                    self._own_features.make(channels)
+                    if self._own_features
+                    else features.make(channels.h, channels.g, centre),
                     power_dbm(radio, channels.fields(reflection)),
                 )
                 for channels in self.channels(part)

@@ -32,6 +32,7 @@ class Controller:
     def __init__(self, site: Site, models: KeptModels | None = None) -> None:
         self.site = site
         self.data = open_data(site)
+        self._description = self.data.description  # It may run the user's code, which must fail here.
         self.stop: m.Stop | None = None
         """Set once the server has ended this controller's part."""
         self._models = models
@@ -71,7 +72,7 @@ class Controller:
             case m.Survey():
                 return self.data.survey(request)
             case m.Describe():
-                return self.data.description
+                return self._description
             case m.Prepare():
                 # After a lost connection the server prepares anew, and the samples are already made.
                 if self._prepare is None or encode(0, request) != encode(0, self._prepare):

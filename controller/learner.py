@@ -8,12 +8,13 @@ import numpy as np
 from ..models.card import ActivationRanges
 from ..models.features import ProbeFeatures
 from ..models.mlp import Mlp
+from ..models.network import make_network
 from ..models.runtime import Classifier
 from ..models.schedule import Schedule
-from ..models.training import Batches, Examples, make_trainer
+from ..models.training import Batches, Examples, Trainer, make_trainer
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
 from ..support.arrays import Floats
-from ..support.errors import RisfleetError
+from ..support.errors import InputError, RisfleetError
 from ..support.seeding import RoundStreams, random_stream
 from .baselines import score_baselines
 from .samples import Samples, SiteData
@@ -32,8 +33,12 @@ class Learner:
         self._site = site
         self._data = data
         self._prepare = prepare
-        self._network = Mlp(prepare.sizes)
-        self._trainer = make_trainer(prepare.local.trainer, self._network)
+        self._network = network = make_network(prepare.sizes, site.network)
+        if network.layout != prepare.layout:
+            raise InputError("its training.network builds other layers than the run's; give it the same file")
+        self._trainer: Trainer = (
+            make_trainer(prepare.local.trainer, network) if isinstance(network, Mlp) else network
+        )
         self._batch_streams = RoundStreams(prepare.seed, site.name, "batches")
         self._loss_streams = RoundStreams(prepare.seed, site.name, "loss")
         train = data.samples(prepare.features, "train")
@@ -141,7 +146,7 @@ class Learner:
         self, weights: Floats, examples: Examples, schedule: Schedule, rng: np.random.Generator
     ) -> Floats:
         """Rounds as the fleet takes them, with this site alone."""
-        velocity: Floats = np.zeros_like(weights)
+        velocity: Floats = np.zeros(self._network.parameter_count, np.float32)
         for number in range(1, schedule.rounds + 1):
             batches = self._draw(examples, rng, self._prepare.local.local_steps, schedule.jitter)
             trained = self._trainer.descend(weights, batches, schedule.step_at(number))

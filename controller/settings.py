@@ -123,6 +123,8 @@ class Site:
     grid: CodebookSettings
     observation: ObservationSettings
     evaluation: EvaluationSettings
+    network: str | None = None
+    """The user's own, from `training.network`."""
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..ps.training import ALGORITHMS
 from ..support.errors import InputError
+from ..support.user_code import short_reference
 from .scenario import Scenario
 from .scenario_files import load_scenario
 from .trials import Trial
@@ -81,7 +82,7 @@ def plan_comparison(
     if not named and "training.algorithm" in changes:
         named = [base.training.algorithm]
     named = _distinct(named or [*ALGORITHMS, base.training.algorithm])
-    if len({Path(str(name)).name for name in named}) < len(named):
+    if len({short_reference(str(name)) for name in named}) < len(named):
         raise InputError("two algorithms have the same file name and class name; rename one of them")
     check_size(seeds, len(named) * math.prod(map(len, vary.values())), targets)
     if "evaluations" not in base.training.model_fields_set:
@@ -114,7 +115,7 @@ def plan_case(
     pooled = algorithm == POOLED
     values = {**changes, **setting, "training.algorithm": "fedavg" if pooled else algorithm}
     trials = [Trial(load_scenario(scenario, values | {"seed": seed}), pooled, gradients) for seed in seeds]
-    return Case(Path(str(algorithm)).name, setting, trials)
+    return Case(short_reference(algorithm), setting, trials)
 
 
 def value_text(value: Any) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import rich.table
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
@@ -36,13 +36,10 @@ def trial_progress() -> Iterator[Callable[[int, int], None]]:
 def print_tables(sections: Sequence[Section]) -> None:
     console = Console(width=None if sys.stdout.isatty() else 200)
     for table in (figure for section in sections for figure in section.figures if isinstance(figure, Table)):
-        shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+        shown = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
         for index, heading in enumerate(table.headings):
-            if index < table.text_columns:
-                shown.add_column(Text(heading), overflow="fold")
-            else:
-                width = max((len(row[index]) for row in table.rows), default=0)
-                shown.add_column(Text(heading), justify="right", overflow="fold", min_width=width)
+            side: JustifyMethod = "left" if index < table.text_columns else "right"
+            shown.add_column(Text(heading), justify=side, overflow="fold")
         for row in table.rows:
             shown.add_row(*map(Text, row))
-        console.print(Text(table.title), shown)
+        console.print(Text(table.title), shown, "")

@@ -3,12 +3,11 @@
 import os
 
 from ..controller.settings import SiteSettings
-from ..models.mlp import Mlp
+from ..models.mlp import MAX_WEIGHTS, Mlp
 from ..support.errors import InputError
 from .scenario import Scenario
 
 MAX_SITE_BYTES = 16e9
-MAX_WEIGHTS = 16_000_000
 MAX_CODEBOOK_VALUES = 2**26
 MAX_BATCH_VALUES = 2**29
 

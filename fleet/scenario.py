@@ -67,7 +67,15 @@ class Scenario(Settings):
 
     def sites(self) -> list[Site]:
         return [
-            Site(site, self.seed, self.radio, self.codebook, self.observation, self.evaluation)
+            Site(
+                site,
+                self.seed,
+                self.radio,
+                self.codebook,
+                self.observation,
+                self.evaluation,
+                self.training.network,
+            )
             for site in self.site
         ]
 

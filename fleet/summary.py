@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from ..ps.training import Outcome
+from ..support.user_code import short_reference
 from .scenario import Scenario
 
 Summary = dict[str, Any]
@@ -29,7 +30,7 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
     state = outcome.state
     return {
         "format": 1,
-        "algorithm": scenario.training.algorithm,
+        "algorithm": short_reference(scenario.training.algorithm),
         "recipe": scenario.training.recipe,
         "seed": scenario.seed,
         "split": scenario.evaluation.split if any(site.data for site in scenario.site) else None,

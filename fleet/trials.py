@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -14,6 +14,7 @@ from ..controller.settings import patterns_beside
 from ..ps.checkpoint import Checkpoint
 from ..ps.messages import Score
 from ..ps.training import Observer, RoundReport
+from ..support.user_code import source_file
 from .gradient_norms import GradientNorms
 from .in_memory import run_in_memory
 from .scenario import Scenario
@@ -39,8 +40,7 @@ class Trial:
         """Changes with every setting, with the files that the scenario names, and with risfleet's version."""
         tables = self.scenario.as_tables()
         digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, tables, self.pooled, self.gradients]).encode())
-        beside = [patterns_beside(site.data) for site in self.scenario.site if site.data]
-        for path in sorted({*_named_files(tables), *beside}):
+        for path in _named_files(self.scenario):
             digest.update(_file_digest(path))
         return digest.hexdigest()[:20]
 
@@ -49,13 +49,13 @@ _VERSION = version("risfleet")
 _digests: dict[tuple[Path, int, int], bytes] = {}
 
 
-def _named_files(value: Any) -> Iterator[Path]:
-    """A loaded scenario's paths are absolute. Code is named as FILE.py:NAME."""
-    if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _named_files(part)
-    elif isinstance(value, str) and Path(value).is_absolute():
-        yield Path(value.rpartition(":")[0] if ".py:" in value else value)
+def _named_files(scenario: Scenario) -> list[Path]:
+    training = scenario.training
+    code = training.algorithm, training.network, scenario.radio.channel, scenario.observation.features
+    files = [training.start_from, *(source_file(reference) for reference in code if reference)]
+    for site in scenario.site:
+        files += [site.data, site.labels, site.patterns, site.data and patterns_beside(site.data)]
+    return sorted(set(filter(None, files)))
 
 
 def _file_digest(path: Path) -> bytes:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..support.arrays import Complexes, Floats
+from ..support.errors import InputError
 from ..support.probe import Probe
 from ..support.settings import Settings
 
@@ -16,9 +17,15 @@ class ChannelFeatures(Settings):
     kind: Literal["channel"] = "channel"
     align_phase: bool
     """Turn h and g so that `reference_element` has phase 0. A common phase changes no pattern's gain."""
+    function: str | None = Field(default=None, max_length=256)
+    """The name of the user's function that makes the features instead. It is a label, and is never loaded."""
 
     def make(self, h: Complexes, g: Complexes, reference_element: int) -> Floats:
         """Features (n, 4Q) of channels (n, Q)."""
+        if self.function:
+            raise InputError(
+                f"this model's features come from your own function {self.function!r}; call that"
+            )
         parts = []
         for channel in (h, g):
             unit = channel / np.abs(channel).max(axis=1, keepdims=True)  # Squares of tiny gains underflow.

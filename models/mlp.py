@@ -7,6 +7,8 @@ import numpy as np
 
 from ..support.arrays import Floats
 
+MAX_WEIGHTS = 16_000_000
+
 
 @dataclass(frozen=True)
 class Mlp:
@@ -16,10 +18,17 @@ class Mlp:
     """
 
     sizes: tuple[int, ...]
+    layout = None
+    """`sizes` say all that there is to say about its layers."""
 
     @property
     def weight_count(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    @property
+    def parameter_count(self) -> int:
+        """The weights that gradient descent trains, which here is all of them."""
+        return self.weight_count
 
     def layers(self, weights: Floats) -> list[Floats]:
         """Each layer's matrix, as a view of `weights`."""

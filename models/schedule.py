@@ -26,11 +26,16 @@ class Schedule(Settings):
         return self.step * (1 + math.cos(math.pi * (round_number - 1) / self.rounds)) / 2
 
     def advance(self, weights: Floats, velocity: Floats, trained: Floats) -> tuple[Floats, Floats]:
-        """The next weights and velocity, after a round has turned `weights` into `trained`."""
+        """The next weights and velocity, after a round has turned `weights` into `trained`.
+
+        Weights past the end of `velocity` get no momentum, which could turn a running variance negative.
+        """
         if not self.momentum:
             return trained, velocity
-        velocity = self.momentum * velocity + (trained - weights)
-        return trained + self.momentum * velocity, velocity
+        count, moved = len(velocity), trained.copy()
+        velocity = self.momentum * velocity + (trained[:count] - weights[:count])
+        moved[:count] += self.momentum * velocity
+        return moved, velocity
 
 
 class FineTuning(Schedule):

@@ -26,21 +26,28 @@ class TorchTrainer:
             modules += [linear, nn.ReLU()]
         self._module = nn.Sequential(*modules[:-1])
 
-    def _cross_entropy(self, inputs: Floats, targets: Floats) -> torch.Tensor:
-        scores = self._module(torch.from_numpy(inputs[:, :-1]))
-        return nn.functional.cross_entropy(scores, torch.from_numpy(targets))
-
     def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
         self._weights[:] = weights
-        parameters = list(self._module.parameters())
-        for inputs, targets in zip(batches.inputs(), batches.targets, strict=True):
-            gradients = torch.autograd.grad(self._cross_entropy(inputs, targets), parameters)
-            with torch.no_grad():
-                for parameter, gradient in zip(parameters, gradients, strict=True):
-                    parameter.sub_(gradient, alpha=step)
+        take_steps(self._module, batches, step)
         return self._weights.copy()
 
     @torch.no_grad()
     def loss(self, weights: Floats, batches: Batches) -> float:
         self._weights[:] = weights
-        return float(self._cross_entropy(next(batches.inputs()), batches.targets[0]))
+        return float(cross_entropy(self._module, next(batches.inputs()), batches.targets[0]))
+
+
+def cross_entropy(module: nn.Module, inputs: Floats, targets: Floats) -> torch.Tensor:
+    scores = module(torch.from_numpy(inputs[:, :-1]))
+    return nn.functional.cross_entropy(scores, torch.from_numpy(targets))
+
+
+def take_steps(module: nn.Module, batches: Batches, step: float) -> None:
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    for inputs, targets in zip(batches.inputs(), batches.targets, strict=True):
+        gradients = torch.autograd.grad(
+            cross_entropy(module, inputs, targets), parameters, materialize_grads=True
+        )
+        with torch.no_grad():
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.sub_(gradient, alpha=step)

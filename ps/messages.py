@@ -64,6 +64,8 @@ class Prepare(Part):
     seed: NonNegativeInt
     features: Features
     sizes: tuple[Annotated[int, Field(ge=1)], ...] = Field(min_length=2)
+    layout: Name | None = None
+    """With the user's own network, a digest of its layers; `sizes` are then its inputs and outputs."""
     local: LocalSettings
     moments: Moments | None = None
     """Weights on the wire take (feature − mean) / deviation. Exported files take the feature itself."""

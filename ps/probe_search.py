@@ -21,7 +21,7 @@ def choose_features(
     observation: ObservationSettings, descriptions: Mapping[int, Description], seed: int
 ) -> Exchanges[Features]:
     if observation.kind == "channel":
-        return ChannelFeatures(align_phase=observation.align_phase)
+        return ChannelFeatures(align_phase=observation.align_phase, function=observation.features_name)
     if observation.kind == "features":
         return GivenFeatures()
     probes = yield from _search_probes(observation, descriptions, random_stream(seed, "probes"))

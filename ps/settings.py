@@ -1,16 +1,27 @@
 """The parts of a scenario that the parameter server follows. Recipes supply the values with no default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from ..models.features import ProbeFeatures
 from ..models.schedule import Schedule
 from ..models.training import TrainerName
+from ..support.errors import suggestion
 from ..support.probe import MAX_BEAMS, Probe
 from ..support.settings import FilePath, Settings
+from ..support.user_code import CodeReference
 
 MAX_PROBES = 256
+_ALGORITHMS = ("fgdra-smooth", "fgdra", "drfa", "fedavg")
+
+
+def _built_in_or_own(algorithm: str) -> str:
+    if algorithm not in _ALGORITHMS and ":" not in algorithm:
+        raise ValueError(
+            f"{algorithm!r} is neither built in nor FILE.py:CLASS; {suggestion(algorithm, _ALGORITHMS)}"
+        )
+    return algorithm
 
 
 class ObservationSettings(Settings):
@@ -23,6 +34,21 @@ class ObservationSettings(Settings):
     beams_per_probe: int = Field(default=6, ge=1, le=MAX_BEAMS)
     search_passes: int = Field(default=6, ge=1, le=1000)
     floor_db: float = Field(default=40.0, gt=0, le=100)
+    features: CodeReference | None = None
+    """The user's function from channels to features."""
+
+    @model_validator(mode="after")
+    def _check_features(self) -> Self:
+        if self.features and self.kind != "channel":
+            raise ValueError(
+                '`features` needs kind = "channel"; other inputs can be reshaped in training.network'
+            )
+        return self
+
+    @property
+    def features_name(self) -> str | None:
+        """What messages and models call the user's function."""
+        return self.features and self.features.rpartition(":")[2]
 
     def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
         return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=0.5)
@@ -42,7 +68,11 @@ class LocalSettings(Settings):
 
 class TrainingSettings(Schedule, LocalSettings):
     recipe: Literal["tuned", "published"]
-    algorithm: Literal["fgdra-smooth", "fgdra", "drfa", "fedavg"]
+    algorithm: Annotated[CodeReference, AfterValidator(_built_in_or_own)]
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For the user's own algorithm."""
+    network: CodeReference | None = None
+    """The user's function that returns a `torch.nn.Module`, in place of the MLP of `hidden`."""
     hidden: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(max_length=16)
     sites_per_round: int = Field(ge=1)
     """m"""
@@ -53,6 +83,14 @@ class TrainingSettings(Schedule, LocalSettings):
     start_from: FilePath | None = None
     evaluations: int = Field(default=10, ge=0, le=10_000)
     """How many times the global model is tested while it trains."""
+
+    @model_validator(mode="after")
+    def _check_start(self) -> Self:
+        if self.network and self.start_from:
+            raise ValueError(
+                "`start_from` is for the built-in MLP; let your `network` function load its weights"
+            )
+        return self
 
 
 class FaultSettings(Settings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..models.card import ActivationRanges, ModelCard
 from ..models.features import Features, ProbeFeatures
 from ..models.mlp import Mlp
+from ..models.network import make_export, make_network
 from ..models.schedule import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.errors import InputError
@@ -22,6 +24,7 @@ from .fedavg import FedAvg
 from .fgdra import Fgdra
 from .fgdra_smooth import FgdraSmooth
 from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
+from .own_algorithm import OwnAlgorithm
 from .probe_search import choose_features
 from .roster import Roster
 from .settings import ObservationSettings, TrainingSettings
@@ -120,7 +123,9 @@ class Training:
         self._selector = selector
         self._resumed = resumed
         self._streams = RoundStreams(plan.seed, "server")
-        self._algorithm = ALGORITHMS[plan.training.algorithm](plan.training, len(roster.names))
+        self._algorithm = ALGORITHMS.get(plan.training.algorithm, OwnAlgorithm)(
+            plan.training, len(roster.names)
+        )
         if resumed:
             roster.fleet = resumed.fleet
             self._algorithm.state = np.array(resumed.algorithm_state)
@@ -131,6 +136,7 @@ class Training:
         state = self._resumed or (yield from _until_quorum(self._start))
         self._observer.phase_began("preparing samples")
         yield from _until_quorum(lambda: self._ask_everyone(state.prepare))
+        export = _exporter(state, settings.network)
 
         self._observer.phase_began("training")
         while state.round < settings.rounds:
@@ -141,11 +147,11 @@ class Training:
                 n * settings.evaluations // settings.rounds for n in (state.round, state.round - 1)
             )
             if done > before and state.round < settings.rounds:
-                scores = yield from _until_quorum(lambda: self._test(_export(state, state.weights)))
+                scores = yield from _until_quorum(lambda: self._test(export(state.weights)))
             self._observer.round_ended(RoundReport(state, sites, self._algorithm.duals, scores, selection))
 
         self._observer.phase_began("finishing")
-        return (yield from _until_quorum(lambda: self._finish(state)))
+        return (yield from _until_quorum(lambda: self._finish(state, export)))
 
     def _ask_everyone(self, request: Prepare | Tune | Evaluate) -> Exchanges[Mapping[int, Any]]:
         return (yield dict.fromkeys(self._roster.present().tolist(), request))
@@ -159,16 +165,24 @@ class Training:
         assert fleet, "the coordinator settles it before the first exchange"
         features = plan.earlier[2].features if plan.earlier else (yield from self._choose_features())
         inputs = len(features.probes) if isinstance(features, ProbeFeatures) else fleet.feature_count or 0
-        network = Mlp((inputs, *plan.training.hidden, len(fleet.pattern_names)))
-        if plan.earlier:
+        network = make_network(
+            (inputs, *plan.training.hidden, len(fleet.pattern_names)), plan.training.network
+        )
+        if plan.earlier and isinstance(network, Mlp):
             weights = _inherited_weights(plan, network, fleet)
         else:
             weights = network.initial_weights(random_stream(plan.seed, "weights"))
         prepare = Prepare(
-            seed=plan.seed, features=features, sizes=network.sizes, local=plan.training, moments=fleet.moments
+            seed=plan.seed,
+            features=features,
+            sizes=network.sizes,
+            layout=network.layout,
+            local=plan.training,
+            moments=fleet.moments,
         )
         algorithm_state = self._algorithm.state.tolist()
-        return Checkpoint(fleet, prepare, weights, np.zeros_like(weights), algorithm_state, [0] * site_count)
+        velocity = np.zeros(network.parameter_count, np.float32)
+        return Checkpoint(fleet, prepare, weights, velocity, algorithm_state, [0] * site_count)
 
     def _choose_features(self) -> Exchanges[Features]:
         self._observer.phase_began("choosing features")
@@ -207,17 +221,16 @@ class Training:
         state.bytes_down += roster.bytes_down - began[3]
         return sites, selection
 
-    def _finish(self, state: Checkpoint) -> Exchanges[Outcome]:
+    def _finish(self, state: Checkpoint, export: Callable[..., bytes]) -> Exchanges[Outcome]:
         plan = self._plan
         descriptions = {site: link.description for site, link in self._roster.by_site.items()}
         tuned = yield from self._ask_everyone(Tune(weights=state.weights, schedule=plan.fine_tuning))
         ranges = ActivationRanges.spanning([reply.global_ranges for reply in tuned.values()])
-        model = _export(state, state.weights, ranges=ranges)
+        model = export(state.weights, ranges=ranges)
         global_scores = yield from self._test(model)
 
         models = {
-            site: _export(
-                state,
+            site: export(
                 state.weights if reply.weights is None else reply.weights,
                 ranges=reply.ranges or reply.global_ranges,
                 site=self._roster.names[site],
@@ -242,22 +255,21 @@ def _until_quorum(attempt: Callable[[], Exchanges[_Result]]) -> Exchanges[_Resul
             pass
 
 
-def _export(state: Checkpoint, weights: Floats, **details: Any) -> bytes:
-    from ..models.export import export_onnx
-
-    fleet, prepare = state.fleet, state.prepare
-    network = Mlp(prepare.sizes)
-    if moments := prepare.moments:
-        weights = network.with_scaled_inputs(
-            weights, 1 / moments.deviations, -moments.means / moments.deviations
-        )
-    card = ModelCard(
+def _exporter(state: Checkpoint, own_network: str | None) -> Callable[..., bytes]:
+    """Gives the ONNX file of some weights, with any further entries of its card."""
+    fleet, prepare, moments = state.fleet, state.prepare, state.prepare.moments
+    network = make_network(prepare.sizes, own_network)
+    if network.layout != prepare.layout:
+        raise InputError("training.network builds other layers than when this run began")
+    scaling = (1 / moments.deviations, -moments.means / moments.deviations) if moments else None
+    export = make_export(network, state.weights, scaling)
+    card = partial(
+        ModelCard,
         features=prepare.features,
         pattern_names=fleet.pattern_names,
         directions_deg=fleet.directions_deg,
-        **details,
     )
-    return export_onnx(network, weights, card)
+    return lambda weights, **details: export(weights, card(**details))
 
 
 def _inherited_weights(plan: Plan, network: Mlp, fleet: Description) -> Floats:

@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,10 +35,7 @@ def load_callable(reference: str) -> Callable[..., Any]:
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise InputError(f"{reference}: name it as FILE.py:NAME or MODULE:NAME")
-    # As for a script, modules beside the user's file, or in the current folder, can be imported.
-    folder = str((Path(source).parent if source.endswith(".py") else Path()).absolute())
-    if folder not in sys.path:
-        sys.path.append(folder)
+    _allow_imports_beside(source)
     try:
         if source.endswith(".py"):
             found = runpy.run_path(source).get(name)
@@ -50,6 +48,26 @@ def load_callable(reference: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
+def _allow_imports_beside(source: str) -> None:
+    """As for a script, modules beside the user's file, or in the current folder, can be imported."""
+    folder = str((Path(source).parent if source.endswith(".py") else Path()).absolute())
+    if folder not in sys.path:
+        sys.path.append(folder)
+
+
+def source_file(reference: str) -> Path | None:
+    """The file that holds the code, if it can be found."""
+    source = reference.rpartition(":")[0]
+    if source.endswith(".py"):
+        return Path(source)
+    _allow_imports_beside(source)
+    try:
+        spec = find_spec(source)
+    except (ImportError, ValueError):
+        return None
+    return Path(spec.origin) if spec and spec.origin else None
+
+
 def short_reference(reference: str) -> str:
     """Without its folder, for showing to people."""
     return Path(reference).name
@@ -60,9 +78,9 @@ def blamed_on(reference: str, *passing: type[Exception]) -> Iterator[None]:
     """Turns an exception from the user's code into an error that names their line. `passing` ones go on."""
     try:
         yield
-    except (RisfleetError, MemoryError, *passing):
-        raise
     except Exception as error:
+        if isinstance(error, (RisfleetError, MemoryError, *passing)):
+            raise
         source = reference.rpartition(":")[0]
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source

@@ -13,7 +13,9 @@ SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, city,
 
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
 Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]
-Algorithm = Annotated[str | None, typer.Option(metavar="NAME", help="fgdra-smooth, fgdra, drfa or fedavg.")]
+Algorithm = Annotated[
+    str | None, typer.Option(metavar="NAME", help="fgdra-smooth, fgdra, drfa, fedavg or FILE.py:CLASS.")
+]
 Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.")]
 Rounds = Annotated[int | None, typer.Option(metavar="K", help="Rounds of training.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="The same seed gives the same result.")]
