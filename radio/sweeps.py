@@ -15,6 +15,8 @@ from .settings import MAX_PATTERNS
 from .table_layouts import Layout, Reading, Role, table_readings
 
 _POWER_RANGE_DBM = (-300.0, 150.0)
+_SUMMARIES = {"total", "sum", "mean", "average", "min", "max"}
+"""A spreadsheet's row or column of these is no pattern and no position."""
 _Key = TypeVar("_Key")
 
 
@@ -67,6 +69,8 @@ def read_sweeps(path: Path, layout: Layout = "long", columns: Sequence[Role] | N
         notes.append(f"dropped {dropped} incomplete sweep{'s' * (dropped > 1)} of {len(positions)}")
     if repeated := int((repeats - 1).sum()):
         notes.append(f"averaged in {repeated} repeated reading{'s' * (repeated > 1)}")
+    if cells.summaries:
+        notes.append(f"left out the {' and '.join(sorted(cells.summaries))}")
     if cells.cut_off_line:
         notes.append(f"left out line {cells.cut_off_line}, which is cut off")
     moved = [a[0] != b[0] for a, b in zip(positions, positions[:1] + positions[:-1], strict=True)]
@@ -82,6 +86,7 @@ class _Cells:
         self.position_codes, self.pattern_codes, self.lines = array("q"), array("q"), array("q")
         self.power_dbm = array("d")
         self.cut_off_line = 0
+        self.summaries: set[str] = set()
         low_dbm, high_dbm = _POWER_RANGE_DBM
         for line, position, pattern, power in readings:
             if position not in self.positions or pattern not in self.patterns:
@@ -90,6 +95,9 @@ class _Cells:
                         raise InputError(f"{path}, line {line}: a position or pattern is empty")
                     self.cut_off_line = line
                     break
+                if summaries := _SUMMARIES & set(map(label, (*position, pattern))):
+                    self.summaries |= summaries
+                    continue
                 self.positions.setdefault(position, len(self.positions))
                 self.patterns.setdefault(pattern, len(self.patterns))
             value = number(power)

@@ -61,6 +61,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
         (ROWS, {"columns": COLUMNS}),
         ("Monday\na,b,c\n" + ROWS, {"columns": COLUMNS}),
         ("angle,1,2,10\n-1.5,-60.5,-61.25,-50\n2,-62,-63.5,-40\n", {"layout": "pattern_columns"}),
+        (",-1.5,2\n1,-60.5,-62\n2,-61.25,-63.5\n10,-50,-40\nTotal,-171,-165\n", {"layout": "pattern_rows"}),
         ("az,el,1,2,10\n-1.5,0,-60.5,-61.25,-50\n2,0,-62,-63.5,-40\n", {"layout": "pattern_columns"}),
         ("Title\n,θ=2,θ=-1.5\n1,-62,-60.5\n10,-40,-50\n2,-63.5,-61.25\n", {"layout": "pattern_rows"}),
     ],
