@@ -25,11 +25,11 @@ _TUNED = _PUBLISHED | {
     "decay": "cosine",
     "momentum": 0.85,
 }
-_ALONE: dict[str, Any] = {"rounds": 400, "step": 0.1, "decay": "cosine", "momentum": 0.8, "jitter": 0.2}
+_LOCAL: dict[str, Any] = {"rounds": 400, "step": 0.1, "decay": "cosine", "momentum": 0.8, "jitter": 0.2}
 _TUNED_FOR_PROBES = (
-    _TUNED | _ALONE | {"hidden": [128, 64], "rounds": 300, "sites_per_round": 8, "target_power": 6.0}
+    _TUNED | _LOCAL | {"hidden": [128, 64], "rounds": 300, "sites_per_round": 8, "target_power": 6.0}
 )
-_FINE_TUNING = _ALONE | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
+_FINE_TUNING = _LOCAL | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
 
 
 def recipe_values(recipe: str, observation: str, inherits: bool, measured_surface: bool) -> Tables:
@@ -46,5 +46,5 @@ def recipe_values(recipe: str, observation: str, inherits: bool, measured_surfac
         "observation": observation_values,
         "training": training,
         "fine_tuning": fine_tuning,
-        "alone": _ALONE,
+        "alone": _LOCAL | {"jitter": 0.3},
     }

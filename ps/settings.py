@@ -32,7 +32,7 @@ class ObservationSettings(Settings):
     probes: int = Field(default=6, ge=2, le=MAX_PROBES)
     checks: int = Field(default=2, ge=0, le=MAX_PROBES)
     beams_per_probe: int = Field(default=6, ge=1, le=MAX_BEAMS)
-    search_passes: int = Field(default=6, ge=1, le=1000)
+    search_passes: int = Field(default=12, ge=1, le=1000)
     floor_db: float = Field(default=40.0, gt=0, le=100)
     features: CodeReference | None = None
     """The user's function from channels to features."""
