@@ -13,12 +13,18 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
+from scipy.special import log_softmax
 from scipy.stats import spearmanr
+
+from risfleet.controller.controller import open_data
+from risfleet.fleet.scenario_files import load_scenario
+from risfleet.models.runtime import Classifier
 
 COMMAND = [sys.executable, "-m", "risfleet.fleet"]
 FOUR_SITES = ["four-surfaces", "--rounds=1000"]
@@ -74,6 +80,18 @@ def city(count: int, *arguments: str) -> Measured:
     return measure("city", *sizes, *arguments)
 
 
+def cross_entropies(model: bytes) -> dict[str, list[float]]:
+    """The final model's loss at each site of the city, on all its samples."""
+    classifier, losses = Classifier(model), defaultdict(list)
+    for site in load_scenario("city").sites():
+        data = open_data(site)
+        for part in ("train", "test"):
+            samples = data.samples(classifier.card.features, part)
+            surprise = -log_softmax(classifier.scores(samples.features), axis=1)
+            losses[f"{part} cross-entropy"].append((surprise * samples.targets(4, 0)).sum(axis=1).mean())
+    return losses
+
+
 def scale() -> None:
     four = statistics.median(measure(*FOUR_SITES).updates_per_s for _ in range(3))
     print(f"four sites: {four:,.0f} updates a second")
@@ -85,12 +103,12 @@ def scale() -> None:
             f"{run.updates_per_s:>16,.0f}  {run.updates_per_s / four:>14.0%}",
             flush=True,
         )
-    sites = run.summary["sites"]
-    duals = [site["dual"] for site in sites]
-    by_loss = spearmanr(duals, [site["loss_db"] for site in sites]).statistic
-    by_error = spearmanr(duals, [-site["accuracy"] for site in sites]).statistic
     print(f"mean accuracy {run.summary['mean_accuracy']:.1%}, worst {run.summary['worst_accuracy']:.1%}")
-    print(f"rank correlation of duals with test loss in dB {by_loss:.2f}, with test error {by_error:.2f}")
+    sites = run.summary["sites"]
+    losses = cross_entropies(run.model) | {"test loss in dB": [site["loss_db"] for site in sites]}
+    for name, values in losses.items():
+        correlation = spearmanr([site["dual"] for site in sites], values).statistic
+        print(f"rank correlation of duals with {name}: {correlation:.2f}")
     print(f"the same model.onnx with --processes 7: {city(1000, '--processes=7').model == run.model}")
 
 
