@@ -1,4 +1,4 @@
-"""What the report adds to the default run, and how long the FGDRA paper's tables II to IV take.
+"""What the report adds to the default run, and how long the FGDRA paper's tables and study take.
 
 The tables' alternative is a script that calls `risfleet run` for each setting and seed, one after another.
 It is timed on one seed and multiplied by five. Memory is the peak PSS of all processes, on Linux only.
@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import onnx  # noqa: F401 - a run has loaded it before its report is made.
 import psutil
 
 from risfleet.fleet.compare import compare
@@ -64,6 +65,8 @@ def tables(folder: Path) -> None:
     named = [dataclasses.replace(case, setting={"setting": case.setting_text}) for case in cases]
     compare(dataclasses.replace(study, cases=named, paper=False), folder / "tables")
     compare_s = time.perf_counter() - began_s
+    compare(study, folder / "tables")  # It goes on from the tables' runs.
+    whole_s = time.perf_counter() - began_s
 
     script_s = SEEDS * sum(
         run_seconds(
@@ -74,6 +77,7 @@ def tables(folder: Path) -> None:
     )
     print(f"tables II to IV, {len(cases)} settings × {SEEDS} seeds, {psutil.cpu_count()} cores:")
     print(f"  compare {compare_s:.0f} s; a script of runs {script_s:.0f} s; {script_s / compare_s:.1f} times")
+    print(f"the whole of --paper: {whole_s:.0f} s")
 
 
 if __name__ == "__main__":
