@@ -7,7 +7,8 @@ from ..support.arrays import Floats
 from .samples import Samples, drops_db
 from .steering import choose_recorded
 
-_DISTANCES_AT_ONCE = 2_000_000
+_DISTANCES_AT_ONCE = 60_000
+_SMOOTHING = 1e-3
 _POWER = 4.0
 
 
@@ -20,22 +21,20 @@ def neighbour_scores(known: Floats, known_drops_db: Floats, queries: Floats | No
     own = queries is None
     queries = known if queries is None else queries
     count = max(min(count, len(known) - own), 1)
-    merits = 10 ** (np.minimum(known_drops_db, 30) * (-_POWER / 10))
-    squares = np.einsum("ij,ij->i", known, known)
-    scores = np.zeros((len(queries), merits.shape[1]), np.float32)
-    step = max(_DISTANCES_AT_ONCE // len(known), 1)
+    merits = np.exp(np.minimum(known_drops_db, 30, dtype=np.float32) * np.float32(-_POWER * np.log(10) / 10))
+    doubled, squares = -2 * known.T, np.einsum("ij,ij->i", known, known)
+    scores = np.empty((len(queries), merits.shape[1]), np.float32)
+    step = max(_DISTANCES_AT_ONCE // len(known), 16)
     for start in range(0, len(queries), step):
         piece = queries[start : start + step]
-        distances = piece @ (-2 * known.T)
-        distances += squares
+        squared = piece @ doubled
+        squared += squares
+        squared += np.einsum("ij,ij->i", piece, piece)[:, None] + _SMOOTHING
         if own:
-            np.fill_diagonal(distances[:, start:], 1e30)
-        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        squared = (
-            np.take_along_axis(distances, nearest, axis=1) + np.einsum("ij,ij->i", piece, piece)[:, None]
-        )
-        for rows, weights in zip(nearest.T, 1 / (np.maximum(squared.T, 0) + 1e-3), strict=True):
-            scores[start : start + step] += weights[:, None] * merits[rows]
+            np.fill_diagonal(squared[:, start:], 1e30)
+        near = squared <= np.partition(squared, count - 1, axis=1)[:, count - 1 : count]
+        used = near.any(axis=0) if count * len(piece) < len(known) else slice(None)
+        scores[start : start + step] = (near[:, used] / squared[:, used]) @ merits[used]
     return scores
 
 

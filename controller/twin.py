@@ -12,6 +12,7 @@ import numpy as np
 
 from ..models.features import ProbeFeatures
 from ..radio.channel import noisy_power_dbm
+from ..radio.panel import phasor
 from ..radio.settings import ImpairmentSettings
 from ..support.arrays import Floats
 from ..support.seeding import random_stream
@@ -53,11 +54,10 @@ def _simulation(site: Site, count: int, leakage_db: float | None, noise_db: floa
 def _best_match(site: Site, readings_dbm: Floats) -> tuple[float | None, float]:
     """The leakage and noise at which simulated sweeps spread below their best pattern as the site's do."""
     wanted_db = _spread_db(readings_dbm)
-    simulation = _simulation(site, min(_SWEEPS_COMPARED, 50_000 // readings_dbm.shape[1] + 20), 0.0, 0.0)
+    simulation = _simulation(site, min(_SWEEPS_COMPARED, 50_000 // readings_dbm.shape[1] + 20), None, 0.0)
     channels = next(simulation.channels("train"))
-    assert channels.direct is not None
-    fields = replace(channels, direct=None).fields(simulation.link.reflection(site.codebook.patterns))
-    direct = channels.direct[:, None]
+    fields = channels.fields(simulation.link.reflection(site.codebook.patterns))
+    direct = simulation.link.reference_amplitude * phasor(np.linspace(0, 2 * np.pi, len(fields)))[:, None]
 
     def mismatch(levels: tuple[float | None, float]) -> float:
         leakage_db, noise_db = levels

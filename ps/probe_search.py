@@ -14,6 +14,8 @@ from .settings import ObservationSettings
 
 _SITES_SURVEYED = 8
 _CANDIDATES = 96
+_TABLE_PASSES = 4
+"""A table offers few patterns and few sweeps, so a longer search would only fit its noise."""
 _SINGLE_CANDIDATES = 256
 
 
@@ -49,7 +51,7 @@ def _search_probes(
     chosen = [] if tables else [_random_probe(patterns, beams, rng) for _ in range(count)]
 
     # Each probe in turn gives way to the best candidate. For tables, the first pass builds the set greedily.
-    for _ in range(observation.search_passes):
+    for _ in range(min(observation.search_passes, _TABLE_PASSES) if tables else observation.search_passes):
         before = set(chosen)
         for _ in range(count):
             current = [chosen.pop(0)] if len(chosen) == count else []
