@@ -26,7 +26,7 @@ def make_coordinator(
 
         earlier = read_export(training.start_from)
     plan = Plan(scenario.seed, scenario.observation, training, scenario.fine_tuning, scenario.alone, earlier)
-    roster = Roster(scenario.names)
+    roster = Roster(scenario.names, scenario.observation.kind)
     selector = None
     if scenario.uplink:
         from .uplink_selector import UplinkSelector

@@ -187,6 +187,8 @@ class Coordinator(Generic[_Result]):
         try:
             if not self._started:
                 self._started = True
+                if absent := roster.absent_names():
+                    self._links.warn(f"starting without {absent}; a site can join at any time")
                 requests = next(self._training)
             elif self._enough_replied():
                 requests = self._training.send(dict(sorted(self._replies.items())))

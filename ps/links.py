@@ -128,6 +128,8 @@ class Links:
 
     def _misfit(self, description: Description) -> str | None:
         roster = self._roster
+        if roster.observation not in (None, description.observation):
+            return f"it observes {description.observation!r} where the fleet observes {roster.observation!r}"
         return agreement.difference(roster.fleet, description, roster.prepare) if roster.fleet else None
 
     def _catch_up(self, link: Link) -> None:

@@ -33,8 +33,10 @@ class Link:
 class Roster:
     """What the training sees of the fleet. The coordinator keeps it up to date."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], observation: str | None = None) -> None:
         self.names = list(names)
+        self.observation = observation
+        """What the server's scenario has the sites observe."""
         self.index = {name: site for site, name in enumerate(names)}
         self.by_site: dict[int, Link] = {}
         self.by_peer: dict[bytes, Link] = {}

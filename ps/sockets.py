@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -37,6 +38,8 @@ class ServerSocket:
                 f"--open lets anyone join, so it needs tcp://127.0.0.1:PORT or ipc://PATH, not {url}; "
                 "for other hosts, make keys with `risfleet keys` and give --keys"
             )
+        if url.startswith("ipc://") and (path := Path(url[6:])).exists() and not path.is_socket():
+            raise InputError(f"cannot listen on {url}: that would delete {path}")
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._gate = gate
         self._standing = standing

@@ -134,6 +134,13 @@ def test_an_open_server_refuses_any_other_address(tmp_path, scenario):
     assert not (tmp_path / "run").exists()
 
 
+def test_an_ipc_address_never_replaces_a_file(tmp_path, scenario):
+    (path := tmp_path / "sweeps.csv").write_text("1")
+    with pytest.raises(InputError, match="would delete"):
+        serve(scenario, f"ipc://{path}", tmp_path / "run", keys=None)
+    assert path.read_text() == "1"
+
+
 def test_each_end_reads_only_its_own_data_and_gives_up_clearly(tmp_path):
     (path := tmp_path / "s.toml").write_text(
         "observation.kind = 'probes'\nfaults = { join_wait_s = 0.2, give_up_s = 0.5 }\n"

@@ -218,6 +218,17 @@ def test_a_misfit_is_told_the_difference(changes, difference, at_round):
     assert difference in misfit.stop.error
 
 
+def test_a_majority_cannot_overrule_the_servers_observation():
+    fleet, probing = (
+        Fleet(absent=NAMES),
+        load_scenario("four-surfaces", SMALL | {"observation.kind": "probes"}),
+    )
+    misfits = [fleet.join(name, probing) for name in NAMES]
+    with pytest.raises(RisfleetError, match="no quorum"):
+        fleet.run()
+    assert all("where the fleet observes 'channel'" in misfit.stop.error for misfit in misfits)
+
+
 def test_a_key_under_another_name_neither_joins_nor_evicts(unbroken):
     fleet = Fleet()
     fleet.run(2)
