@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import threading
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ..models.mlp import Mlp
 from ..models.network import make_network
 from ..models.runtime import Classifier
 from ..models.schedule import Schedule
-from ..models.training import Batches, Examples, Trainer, make_trainer
+from ..models.training import Batches, Examples, Trainer, TrainerName, make_trainer
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
@@ -26,6 +28,12 @@ _OWN_SHARE = 0.1
 """Among simulated sweeps, the site's own are repeated until there is one to every ten."""
 
 
+@lru_cache(maxsize=4)
+def _shared_trainer(name: TrainerName, network: Mlp, thread: int) -> Trainer:
+    """A trainer is only buffers, so the controllers that take turns on one thread need only one."""
+    return make_trainer(name, network)
+
+
 class Learner:
     """Each answer depends on the request and the site's data alone, never on earlier requests."""
 
@@ -37,7 +45,9 @@ class Learner:
         if network.layout != prepare.layout:
             raise InputError("its training.network builds other layers than the run's; give it the same file")
         self._trainer: Trainer = (
-            make_trainer(prepare.local.trainer, network) if isinstance(network, Mlp) else network
+            _shared_trainer(prepare.local.trainer, network, threading.get_ident())
+            if isinstance(network, Mlp)
+            else network
         )
         self._batch_streams = RoundStreams(prepare.seed, site.name, "batches")
         self._loss_streams = RoundStreams(prepare.seed, site.name, "loss")
