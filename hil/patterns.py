@@ -9,9 +9,10 @@ import numpy as np
 from ..radio.cells import label
 from ..radio.codebook import steering_beams
 from ..radio.panel import Panel, ideal_states
-from ..radio.pattern_files import bits_for, read_patterns, states_from_hex, states_to_hex
+from ..radio.pattern_files import read_patterns
 from ..support.arrays import States
 from ..support.errors import InputError, suggestion
+from ..support.hex_states import bits_for, states_from_hex, states_to_hex
 from .surface import BoardSurface
 
 

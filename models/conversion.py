@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..radio.pattern_files import bits_for
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
+from ..support.hex_states import bits_for
 from ..support.seeding import random_stream
 from .card import ModelCard
 from .dense import float_scores, layer_sizes

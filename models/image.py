@@ -18,9 +18,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..radio.pattern_files import states_from_hex, states_to_hex
 from ..support.arrays import Indices, States
 from ..support.errors import InputError
+from ..support.hex_states import states_from_hex, states_to_hex
 from .integer import (
     TABLE_KNOTS,
     TABLE_POSITIONS,

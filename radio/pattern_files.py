@@ -1,7 +1,6 @@
-"""Patterns as hex digits, and files of patterns: JSON, one hex pattern a line, or an `.npy` of states."""
+"""Files of patterns: JSON, one hex pattern a line, or an `.npy` of states."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,32 +11,13 @@ from ..support.array_files import read_array
 from ..support.arrays import States
 from ..support.errors import InputError
 from ..support.files import read_text, write_atomically
+from ..support.hex_states import bits_for, states_from_hex, states_to_hex
 from ..support.probe import Probe
 from .cells import label
 from .settings import MAX_PATTERNS
 
 _FORMAT = 1
 _MAX_FILE_BYTES = 200_000_000
-
-
-def states_from_hex(text: str, bits: int = 1) -> States:
-    """The states in hex digits, `bits` for each element, the most significant first."""
-    digits = "".join(text.split()).lower().removeprefix("0x")
-    if not re.fullmatch("[0-9a-f]+", digits):
-        raise InputError(f"{text!r:.80} is not a pattern of hex digits")
-    flat = np.unpackbits(np.frombuffer(bytes.fromhex(digits + "0"[: len(digits) % 2]), np.uint8))
-    groups = flat[: 4 * len(digits) // bits * bits].reshape(-1, bits)
-    return (np.packbits(groups, axis=1)[:, 0] >> (8 - bits)).astype(np.uint8)
-
-
-def states_to_hex(states: States, bits: int = 1) -> str:
-    """The inverse of `states_from_hex`, in upper case, padded with zeros to a whole digit."""
-    flat = np.unpackbits(states.reshape(-1, 1), axis=1)[:, 8 - bits :].ravel()
-    return np.packbits(flat).tobytes().hex().upper()[: -(-len(flat) // 4)]
-
-
-def bits_for(state_count: int) -> int:
-    return (state_count - 1).bit_length()
 
 
 @dataclass(frozen=True, eq=False)
