@@ -45,7 +45,7 @@ class ScpiInstrument:
         try:
             import pyvisa
         except ImportError as error:
-            raise InputError("a SCPI instrument needs PyVISA: pip install 'risfleet[visa]'") from error
+            raise InputError("a SCPI instrument needs PyVISA: install risfleet's extra [visa]") from error
         try:
             pyvisa.rname.parse_resource_name(self.resource)
         except ValueError as error:

@@ -24,7 +24,7 @@ from risfleet.radio.sweeps import read_sweeps
 from risfleet.support.errors import InputError
 
 # The room differs from the scenario's drawing, and the controller is told none of it.
-FLAWS = {"transmitter_error_deg": 3.0, "stuck_share": 0.05, "phase_error_deg": 15.0}
+FLAWS = {"transmitter_error_deg": 3.0, "stuck_share": 0.05, "phase_error_deg": 15.0, "leakage_db": -25.0}
 SMALL = {
     "codebook.azimuths": 16,
     "codebook.elevations": 2,
