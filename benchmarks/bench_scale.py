@@ -3,6 +3,7 @@
 Each run is the `risfleet` command in processes of its own. "Start" is the time from launch to the end of
 round 1. Memory is the peak of all the run's processes together, with shared pages counted once (PSS).
 An update is one site's τ local steps, sent out and taken back; a tenth of a city's sites train each round.
+Name `scale`, `learning` or `curve` to run that part alone.
 """
 
 import contextlib
@@ -103,13 +104,20 @@ def scale() -> None:
             f"{run.updates_per_s:>16,.0f}  {run.updates_per_s / four:>14.0%}",
             flush=True,
         )
+
+
+def learning() -> None:
+    run = city(1000)
     print(f"mean accuracy {run.summary['mean_accuracy']:.1%}, worst {run.summary['worst_accuracy']:.1%}")
     sites = run.summary["sites"]
     losses = cross_entropies(run.model) | {"test loss in dB": [site["loss_db"] for site in sites]}
     for name, values in losses.items():
         correlation = spearmanr([site["dual"] for site in sites], values).statistic
         print(f"rank correlation of duals with {name}: {correlation:.2f}")
-    print(f"the same model.onnx with --processes 7: {city(1000, '--processes=7').model == run.model}")
+    other = city(1000, "--processes=7")
+    print(
+        f"--processes 7: the same model.onnx: {other.model == run.model}; {other.memory_bytes / 1e6:,.0f} MB"
+    )
 
 
 def served_rounds_per_s(folder: Path, keys: list[str]) -> float:
@@ -156,6 +164,6 @@ def curve() -> None:
 
 
 if __name__ == "__main__":
-    for part in (scale, curve):
+    for part in (scale, learning, curve):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

@@ -218,6 +218,16 @@ def test_a_misfit_is_told_the_difference(changes, difference, at_round):
     assert difference in misfit.stop.error
 
 
+def test_a_late_site_whose_table_lacks_the_fleets_probes_is_refused():
+    probing = {"observation.kind": "probes", "observation.probes": 2, "observation.search_passes": 1}
+    fleet = Fleet(probing, absent=["half"])
+    fleet.run(2)
+    own = Controller(fleet.scenario.site_named("half")).data.description
+    description = encode(0, own.model_copy(update={"recorded_probes": ()}))
+    ((_, answer),) = fleet.coordinator.receive(b"late", "half", description, fleet.now_s)
+    assert "lacks the fleet's probe 1" in decode_request(answer)[1].error
+
+
 def test_a_majority_cannot_overrule_the_servers_observation():
     fleet, probing = (
         Fleet(absent=NAMES),
