@@ -41,10 +41,15 @@ def score_baselines(
 def best_subset(drop_db: Floats, size: int) -> Indices:
     """The `size` patterns whose strongest loses least over the sweeps (n, C): greedily, then by swaps."""
     subset: list[int] = []
-    for _ in range(size * (1 + _SWAP_PASSES)):
-        subset = subset[1:] if len(subset) == size else subset
-        without_db = drop_db[:, subset].min(axis=1, keepdims=True, initial=np.inf)
-        losses_db = np.minimum(drop_db, without_db).sum(axis=0)
-        losses_db[subset] = np.inf
-        subset.append(int(losses_db.argmin()))
+    by_pattern_db, kept = np.ascontiguousarray(drop_db.T), np.empty(drop_db.shape[::-1], drop_db.dtype)
+    for _ in range(1 + _SWAP_PASSES):
+        before = set(subset)
+        for _ in range(size):
+            subset = subset[1:] if len(subset) == size else subset
+            without_db = by_pattern_db[subset].min(axis=0, initial=np.inf)
+            losses_db = np.minimum(by_pattern_db, without_db, out=kept).sum(axis=1)
+            losses_db[subset] = np.inf
+            subset.append(int(losses_db.argmin()))
+        if set(subset) == before:
+            break
     return np.array(subset)

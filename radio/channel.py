@@ -4,6 +4,7 @@ g = √(G·L)·e^{jη}·Ω, and h is the same plus (1/S)·Σ γ_s·√(G·L)·Ω
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,9 +25,13 @@ class Channels:
     g: Complexes
     direct: Complexes | None = None
 
+    @cached_property
+    def _cascade(self) -> Complexes:
+        return self.g.conj() * self.h
+
     def fields(self, reflection: Complexes) -> Complexes:
         """Σ conj(g)·φ·h, plus the direct path, for patterns of `reflection` (C, Q): (n, C)."""
-        fields = (self.g.conj() * self.h) @ reflection.astype(self.h.dtype).T
+        fields = self._cascade @ reflection.astype(self.h.dtype, copy=False).T
         return fields if self.direct is None else fields + self.direct[:, None]
 
 

@@ -36,7 +36,8 @@ class SimulatedLink:
         """What the elements really reflect when told to take `patterns` (C, Q)."""
         reflection = self.panel.states[patterns]
         reflection[:, self._stuck] = self.panel.states[self._stuck_states]
-        return reflection * self._phase_error
+        reflection *= self._phase_error
+        return reflection
 
     def draw(self, receivers: Floats, rng: np.random.Generator) -> Channels:
         """A channel for each of `receivers` (n, 3): azimuth and elevation in degrees, distance in metres."""
