@@ -144,13 +144,13 @@ class Links:
             exchange, reply = decode_reply(payload)
         except ProtocolError as error:
             exchange, reply = -1 if error.exchange is None else error.exchange, error
-        if link.owed and exchange == link.owed[0] and not isinstance(reply, Busy):
+        if isinstance(reply, Busy):  # Not limited, since they pile up while the server is paused.
+            self._listener.heard(link.site)
+        elif link.owed and exchange == link.owed[0]:
             self._roster.bytes_up += len(payload)
             self._settle(link, link.owed[1], reply)
         elif not self._unasked.allows(link.peer, self._roster.now_s):
             self.dismiss(link, f"it sent over {MAX_UNASKED_PER_S} unasked messages in a second")
-        elif isinstance(reply, Busy):
-            self._listener.heard(link.site)
         else:
             detail = reply if isinstance(reply, ProtocolError) else f"{reply.kind} that was not asked for"
             self.warn(f"ignored a message from site {link.description.site}: {detail}", link.peer)
