@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
@@ -105,14 +106,16 @@ class RunFolder(Observer):
             record["duals"] = report.duals.tolist()
         if report.scores:
             record["tests"] = {names[site]: score.model_dump() for site, score in report.scores.items()}
+        began_s = time.monotonic()
+        due = began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds
         try:
             self._metrics.write(json.dumps(record).encode() + b"\n")
             self._metrics.flush()
+            if due:  # After a power cut, the log must reach at least as far as the checkpoint.
+                os.fsync(self._metrics.fileno())
         except OSError as error:
             raise self._cannot_write(error) from error
-
-        began_s = time.monotonic()
-        if began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds:
+        if due:
             write_atomically(self.path / "checkpoint.msgpack", checkpoint_bytes(state))
             pause_s = max(_CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / _CHECKPOINT_TIME_SHARE)
             self._next_checkpoint_s = began_s + min(pause_s, 30)
