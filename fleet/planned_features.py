@@ -14,7 +14,7 @@ from .scenario import Scenario
 
 def planned_features(scenario: Scenario) -> Features:
     if scenario.training.start_from:
-        return Classifier.load(scenario.training.start_from).card.features
+        return scenario.observation.inherited(Classifier.load(scenario.training.start_from).card.features)
     sites = scenario.sites() if scenario.observation.kind == "probes" else []
     data = [open_data(site) for site in sites]
     descriptions = [each.description for each in data]

@@ -1,13 +1,16 @@
 """Reading scenarios: the built-in ones and the user's."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..controller.settings import source_of
+from ..models.features import ProbeFeatures
 from ..support.errors import InputError, suggestion
 from ..support.files import read_text
+from ..support.settings import path_from
 from .limits import check_limits
 from .overrides import set_value
 from .recipes import recipe_values
@@ -62,6 +65,7 @@ def load_scenario(
         raise InputError(f"{scenario}: write each site as [[site]], with two brackets")
     seed = tables.get("seed", 0)
     tables["site"] = expand_sites(sites, seed if isinstance(seed, int) else 0)
+    _fill_in_from_earlier_model(tables, scenario)
     _fill_in_recipe(tables, scenario)
     loaded = Scenario.parse(tables, str(scenario), scenario_path(scenario).parent)
     check_limits(loaded)
@@ -73,6 +77,21 @@ def _table(tables: dict[str, Any], name: str, scenario: str | Path) -> dict[str,
     if not isinstance(table, dict):
         raise InputError(f"{scenario}: {name} must be a table, written [{name}]")
     return table
+
+
+def _fill_in_from_earlier_model(tables: dict[str, Any], scenario: str | Path) -> None:
+    observation, training = _table(tables, "observation", scenario), _table(tables, "training", scenario)
+    path = path_from(scenario_path(scenario).parent, str(training.get("start_from", "")))
+    if not os.path.isfile(path):  # noqa: PTH113 - a controller's host need not have it; the server will check.
+        return
+    from ..models.export import read_export
+
+    network, _, card = read_export(path)
+    training.setdefault("hidden", network.sizes[1:-1])
+    observation.setdefault("kind", card.features.kind)
+    if isinstance(card.features, ProbeFeatures):
+        observation.setdefault("checks", card.features.checks)
+        observation.update(probes=len(card.features.probes), floor_db=card.features.floor_db)
 
 
 def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ..models.features import ProbeFeatures
+from ..models.features import Features, ProbeFeatures
 from ..models.schedule import Schedule
 from ..models.training import TrainerName
 from ..support.errors import suggestion
@@ -49,6 +49,14 @@ class ObservationSettings(Settings):
     def features_name(self) -> str | None:
         """What messages and models call the user's function."""
         return self.features and self.features.rpartition(":")[2]
+
+    def inherited(self, earlier: Features) -> Features:
+        """An earlier model's features. Its weights depend on its probes, but not on the number of checks."""
+        return (
+            earlier.model_copy(update={"checks": self.checks})
+            if isinstance(earlier, ProbeFeatures)
+            else earlier
+        )
 
     def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
         return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=0.5)

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..models.card import ActivationRanges, ModelCard
+from ..models.card import ActivationRanges
 from ..models.features import Features, ProbeFeatures
 from ..models.mlp import Mlp
-from ..models.network import make_export, make_network
+from ..models.network import make_network
 from ..models.schedule import FineTuning, Schedule
 from ..support.arrays import Floats
-from ..support.errors import InputError
 from ..support.seeding import RoundStreams, random_stream
-from .agreement import difference
 from .algorithm import Algorithm, Exchanges, Round
 from .checkpoint import Checkpoint
 from .coordinator import QuorumMissedError
@@ -24,6 +21,7 @@ from .fedavg import FedAvg
 from .fgdra import Fgdra
 from .fgdra_smooth import FgdraSmooth
 from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
+from .model_files import Earlier, exporter, inherited_weights
 from .own_algorithm import OwnAlgorithm
 from .probe_search import choose_features
 from .roster import Roster
@@ -48,7 +46,7 @@ class Plan:
     training: TrainingSettings
     fine_tuning: FineTuning
     alone: Schedule
-    earlier: tuple[Mlp, Floats, ModelCard] | None = None
+    earlier: Earlier | None = None
     """The model to start from."""
 
 
@@ -136,7 +134,7 @@ class Training:
         state = self._resumed or (yield from _until_quorum(self._start))
         self._observer.phase_began("preparing samples")
         yield from _until_quorum(lambda: self._ask_everyone(state.prepare))
-        export = _exporter(state, settings.network)
+        export = exporter(state, settings.network)
 
         self._observer.phase_began("training")
         while state.round < settings.rounds:
@@ -163,13 +161,16 @@ class Training:
     def _start(self) -> Exchanges[Checkpoint]:
         plan, fleet, site_count = self._plan, self._roster.fleet, len(self._roster.names)
         assert fleet, "the coordinator settles it before the first exchange"
-        features = plan.earlier[2].features if plan.earlier else (yield from self._choose_features())
+        if plan.earlier:
+            features = plan.observation.inherited(plan.earlier[2].features)
+        else:
+            features = yield from self._choose_features()
         inputs = len(features.probes) if isinstance(features, ProbeFeatures) else fleet.feature_count or 0
         network = make_network(
             (inputs, *plan.training.hidden, len(fleet.pattern_names)), plan.training.network
         )
         if plan.earlier and isinstance(network, Mlp):
-            weights = _inherited_weights(plan, network, fleet)
+            weights = inherited_weights(plan.earlier, plan.training.start_from, network, fleet)
         else:
             weights = network.initial_weights(random_stream(plan.seed, "weights"))
         prepare = Prepare(
@@ -253,37 +254,3 @@ def _until_quorum(attempt: Callable[[], Exchanges[_Result]]) -> Exchanges[_Resul
             return (yield from attempt())
         except QuorumMissedError:
             pass
-
-
-def _exporter(state: Checkpoint, own_network: str | None) -> Callable[..., bytes]:
-    """Gives the ONNX file of some weights, with any further entries of its card."""
-    fleet, prepare, moments = state.fleet, state.prepare, state.prepare.moments
-    network = make_network(prepare.sizes, own_network)
-    if network.layout != prepare.layout:
-        raise InputError("training.network builds other layers than when this run began")
-    scaling = (1 / moments.deviations, -moments.means / moments.deviations) if moments else None
-    export = make_export(network, state.weights, scaling)
-    card = partial(
-        ModelCard,
-        features=prepare.features,
-        pattern_names=fleet.pattern_names,
-        directions_deg=fleet.directions_deg,
-    )
-    return lambda weights, **details: export(weights, card(**details))
-
-
-def _inherited_weights(plan: Plan, network: Mlp, fleet: Description) -> Floats:
-    assert plan.earlier
-    earlier, weights, card = plan.earlier
-    described = {
-        "observation": card.features.kind,
-        "feature_count": None if isinstance(card.features, ProbeFeatures) else earlier.sizes[0],
-        "pattern_names": card.pattern_names,
-        "directions_deg": card.directions_deg,
-    }
-    found = difference(fleet, fleet.model_copy(update=described), None)
-    if found or earlier != network:
-        found = found or f"its layers are {list(earlier.sizes)} where the fleet's are {list(network.sizes)}"
-        raise InputError(f"cannot start from {plan.training.start_from}: {found}")
-    moments = fleet.moments
-    return network.with_scaled_inputs(weights, moments.deviations, moments.means) if moments else weights

@@ -48,10 +48,13 @@ def describe_problems(error: ValidationError) -> str:
     return "; ".join(problems)
 
 
+def path_from(folder: Path, written: str) -> Path:
+    """The path that a settings file in `folder` means. One written on Windows may have backslashes."""
+    return (folder / Path(written.replace("\\", "/")).expanduser()).absolute()
+
+
 def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
-    # A scenario written on Windows names its files with backslashes.
-    portable = Path(str(path).replace("\\", "/")).expanduser()
-    return (Path(info.context or "") / portable).absolute()
+    return path_from(Path(info.context or ""), str(path))
 
 
 FilePath = Annotated[Path, AfterValidator(_from_settings_folder)]

@@ -96,6 +96,13 @@ def test_a_hundred_sweeps_fit_an_earlier_model_to_a_leaky_room(trained):
     assert site.evaluation.score.loss_db < 0.6 < 1.5 < site.global_score.loss_db
 
 
+def test_a_scenario_inherits_probes_and_may_choose_its_own_checks(trained):
+    start = {"training.start_from": trained[0], "training.rounds": 0, "fine_tuning.rounds": 0}
+    scenario = board(start | {"observation.probes": 5, "observation.checks": 7}, train_samples=10)
+    assert scenario.observation.probes == 16
+    assert run_in_memory(scenario).sites[0].evaluation.score.readings == 16 + 7
+
+
 def test_a_twin_that_is_unlike_the_site_is_not_used(trained):
     features, site = Classifier.load(trained[0]).card.features, board(train_samples=600).sites()[0]
     own = open_data(site).samples(features, "train")
