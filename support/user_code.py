@@ -16,14 +16,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from .errors import InputError, RisfleetError
+from .settings import path_from
 
 
 def _code_from_settings_folder(reference: str, info: ValidationInfo) -> str:
     source, _, name = reference.rpartition(":")
     if not source.endswith(".py"):
         return reference
-    file = Path(source.replace("\\", "/")).expanduser()
-    return f"{(Path(info.context or '') / file).absolute()}:{name}"
+    return f"{path_from(Path(info.context or ''), source)}:{name}"
 
 
 CodeReference = Annotated[str, AfterValidator(_code_from_settings_folder)]
