@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from risfleet.fleet.compare import compare
-from risfleet.fleet.paper_study import PAPER_TABLES, plan_paper_study
+from risfleet.fleet.studies.compare import compare
+from risfleet.fleet.studies.paper_study import PAPER_TABLES, plan_paper_study
 
 RUN = [sys.executable, "-m", "risfleet.fleet", "run"]
 SEEDS = 5

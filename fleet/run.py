@@ -65,7 +65,7 @@ def _here(scenario: Scenario, processes: int | None) -> _Fleet:
 
 @contextmanager
 def _on_cluster(scenario: Scenario, processes: int | None, url: str) -> _Fleet:
-    from .cluster import ClusterWorkers, cluster_client
+    from .hosts.cluster import ClusterWorkers, cluster_client
 
     gate, passes = keys_for_one_run(scenario.names)
     with cluster_client(url) as client:

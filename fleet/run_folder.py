@@ -16,7 +16,7 @@ from ..ps.messages import Description
 from ..ps.training import Observer, Outcome, RoundReport
 from ..support.errors import InputError, RisfleetError
 from ..support.files import write_atomically
-from .run_report import run_report
+from .reports.run_report import run_report
 from .scenario import Scenario
 from .scenario_files import load_scenario
 from .summary import Summary

@@ -89,7 +89,7 @@ def sim_opensourceris(
         return
 
     from ...firmware_sim.meter_server import MeterServer
-    from ..emulated_bench import emulated_meter
+    from ..bench.emulation import emulated_meter
     from ..scenario_files import load_scenario
 
     instrument = emulated_meter(board, load_scenario(scenario), site, meter_fault)

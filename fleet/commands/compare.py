@@ -48,12 +48,12 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Run algorithms side by side, over seeds and settings; write tables and plots."""
-    from ..cluster import cluster_executor
-    from ..compare import compare as run_comparison
-    from ..comparison import plan_comparison
-    from ..comparison_terminal import print_tables, trial_progress
+    from ..hosts.cluster import cluster_executor
     from ..overrides import parse_variations
-    from ..paper_study import plan_paper_study
+    from ..studies.compare import compare as run_comparison
+    from ..studies.comparison import plan_comparison
+    from ..studies.paper_study import plan_paper_study
+    from ..studies.terminal import print_tables, trial_progress
 
     changes = options.chosen_changes(assignments, seed, recipe=recipe, rounds=rounds)
     if paper and (algorithms or vary or recipe):

@@ -34,7 +34,7 @@ def controller(
     """Play the server, and test the first controller that connects."""
     if is_open:
         require_keys_or_open(keys, is_open)
-    from ..conformance_controller import check_controller
+    from ..conformance.controller import check_controller
 
     def listening(url: str) -> None:
         print(f"listening on {url} for a controller", file=sys.stderr, flush=True)
@@ -60,7 +60,7 @@ def server(
     as_json: options.Json = False,
 ) -> None:
     """Play every site of SCENARIO, and test a server just started for it. This uses up its run."""
-    from ..conformance_server import check_server
+    from ..conformance.server import check_server
 
     chosen = options.chosen_scenario(scenario, assignments)
     _report(

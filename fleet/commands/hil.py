@@ -86,9 +86,9 @@ def collect(
     from ...controller.collecting import Route
     from ...controller.positioners import open_positioner, read_positions
     from ...support.errors import InputError, Interrupted
-    from ..hardware import real_site
-    from ..hardware_collect import collect
-    from ..hardware_progress import CollectProgress
+    from ..bench.collect import collect
+    from ..bench.hardware import real_site
+    from ..bench.progress import CollectProgress
 
     by_hand = positioner is None and pause_s is None
     if not (by_hand or sweeps or positions):
@@ -136,7 +136,7 @@ def steer(
     from ...hil.patterns import as_hex, picture
     from ...models.runtime import Classifier
     from ...support.errors import InputError
-    from ..hardware import open_bench, real_site, steer_bench
+    from ..bench.hardware import open_bench, real_site, steer_bench
 
     if model and search:
         raise InputError("give either --model or --search")

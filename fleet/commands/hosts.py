@@ -43,7 +43,7 @@ def serve(
 ) -> None:
     """Be the parameter server for controllers that run elsewhere. It needs no site's data."""
     require_keys_or_open(keys, is_open)
-    from ..serve import serve as serve_fleet
+    from ..hosts.serve import serve as serve_fleet
 
     chosen = options.chosen_scenario(
         scenario, assignments, seed, algorithm=algorithm, recipe=recipe, rounds=rounds
@@ -73,7 +73,7 @@ def controller(
     as_json: Annotated[bool, typer.Option("--json", help="Print each decision as a line of JSON.")] = False,
 ) -> None:
     """Be one site's controller. It needs that site's data and key alone."""
-    from ..remote_site import steer_and_take_part, take_part
+    from ..hosts.remote_site import steer_and_take_part, take_part
 
     chosen = options.chosen_scenario(scenario, assignments, seed)
     logging.basicConfig(format="%(message)s")
@@ -122,7 +122,7 @@ def status(
     as_json: options.Json = False,
 ) -> None:
     """Show a live server's round, and each site's state, dual and accuracy."""
-    from ..fleet_status import fleet_status, status_text
+    from ..hosts.status import fleet_status, status_text
 
     report = fleet_status(connect, keys=keys, timeout_s=timeout_s)
     print(

@@ -43,7 +43,7 @@ def read(
 
     values: dict[str, Any] = {}
     if scenario is not None:
-        from ..hardware import real_site
+        from ..bench.hardware import real_site
 
         settings = real_site(chosen_scenario(scenario, assignments), site).settings
         if settings.meter is None:

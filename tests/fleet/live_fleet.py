@@ -15,7 +15,7 @@ import numpy as np
 import tomli_w
 
 from risfleet.fleet.dataset import site_dataset
-from risfleet.fleet.serve import serve
+from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.workers import host_sites
 from risfleet.models.runtime import Classifier
 from risfleet.ps.access import Pass

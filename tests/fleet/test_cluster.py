@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from risfleet.fleet.cluster import cluster_client
+from risfleet.fleet.hosts.cluster import cluster_client
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
@@ -81,6 +81,6 @@ def test_compare_runs_on_the_cluster(cluster, scenario, tmp_path, risfleet):
 
 
 def test_an_absent_scheduler_is_a_clear_error(scenario, tmp_path, monkeypatch):
-    monkeypatch.setattr("risfleet.fleet.cluster._CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("risfleet.fleet.hosts.cluster._CONNECT_TIMEOUT_S", 0.2)
     with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
         run(scenario, tmp_path, cluster=free_url())

@@ -12,15 +12,15 @@ import psutil
 import pytest
 
 from risfleet.controller.controller import open_data
-from risfleet.fleet.compare import compare
-from risfleet.fleet.comparison import plan_comparison
-from risfleet.fleet.gradient_norms import GradientNorms
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.overrides import parse_variations
-from risfleet.fleet.paper_study import plan_paper_study
 from risfleet.fleet.scenario_files import load_scenario
+from risfleet.fleet.studies.compare import compare
+from risfleet.fleet.studies.comparison import plan_comparison
+from risfleet.fleet.studies.gradient_norms import GradientNorms
+from risfleet.fleet.studies.paper_study import plan_paper_study
+from risfleet.fleet.studies.trials import Trial, run_trial
 from risfleet.fleet.summary import summarise
-from risfleet.fleet.trials import Trial, run_trial
 from risfleet.support.errors import InputError
 
 SCENARIO = """

@@ -5,13 +5,13 @@ import msgpack
 import numpy as np
 import pytest
 
-from risfleet.fleet.conformance_controller import check_controller
-from risfleet.fleet.conformance_server import check_server
+from risfleet.fleet.conformance.controller import check_controller
+from risfleet.fleet.conformance.server import check_server
 from risfleet.fleet.dataset import site_dataset
+from risfleet.fleet.hosts.remote_site import take_part
+from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.in_memory import run_in_memory
-from risfleet.fleet.remote_site import take_part
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.fleet.serve import serve
 from risfleet.ps import links, reply_checks
 from risfleet.ps.keys import make_keys
 

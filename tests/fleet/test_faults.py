@@ -7,10 +7,10 @@ import psutil
 import zmq
 
 from risfleet.controller.learner import Learner
-from risfleet.fleet.fleet_status import fleet_status
+from risfleet.fleet.hosts.serve import serve
+from risfleet.fleet.hosts.status import fleet_status
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.fleet.serve import serve
 from risfleet.ps.training import Observer
 
 from .live_fleet import (

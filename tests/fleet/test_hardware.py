@@ -15,9 +15,9 @@ from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
 from risfleet.firmware_sim.meter_server import MeterServer
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
-from risfleet.fleet.emulated_bench import emulated_meter
-from risfleet.fleet.hardware import open_bench, real_site, steer_bench
-from risfleet.fleet.hardware_collect import collect, patterns_to_record
+from risfleet.fleet.bench.collect import collect, patterns_to_record
+from risfleet.fleet.bench.emulation import emulated_meter
+from risfleet.fleet.bench.hardware import open_bench, real_site, steer_bench
 from risfleet.fleet.scenario_files import load_scenario, scenario_text
 from risfleet.models.runtime import Classifier
 from risfleet.radio.sweeps import read_sweeps

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from risfleet.controller.controller import Controller
-from risfleet.fleet.comparison import plan_comparison
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.overrides import parse_assignments
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
+from risfleet.fleet.studies.comparison import plan_comparison
 from risfleet.fleet.summary import summarise
 from risfleet.models.network import make_network
 from risfleet.models.runtime import Classifier

@@ -7,11 +7,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from risfleet.fleet.beam_figures import beam_figures
-from risfleet.fleet.charts import Chart, Line
 from risfleet.fleet.in_memory import run_in_memory
+from risfleet.fleet.reports.beam_figures import beam_figures
+from risfleet.fleet.reports.charts import Chart, Line
+from risfleet.fleet.reports.run_report import run_report
 from risfleet.fleet.run import run
-from risfleet.fleet.run_report import run_report
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.summary import summarise
 from risfleet.models.runtime import Classifier

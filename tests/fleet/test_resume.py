@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.run import run
 from risfleet.fleet.run_lock import only_writer
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.fleet.serve import serve
 from risfleet.ps.checkpoint import read_checkpoint
 from risfleet.ps.training import Observer
 from risfleet.support.errors import InputError, RisfleetError

@@ -7,11 +7,11 @@ import pytest
 import zmq
 
 from risfleet.controller.kept_models import KeptModels
-from risfleet.fleet.fleet_status import fleet_status, status_text
+from risfleet.fleet.hosts.remote_site import take_part
+from risfleet.fleet.hosts.serve import serve
+from risfleet.fleet.hosts.status import fleet_status, status_text
 from risfleet.fleet.in_memory import run_in_memory
-from risfleet.fleet.remote_site import take_part
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.fleet.serve import serve
 from risfleet.ps.access import stays_on_this_machine
 from risfleet.ps.client import connect, make_socket
 from risfleet.ps.keys import make_keys, read_gate, read_pass

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..controller.controller import Controller
-from ..ps.checkpoint import Checkpoint
-from ..ps.messages import Train, Update
-from ..support.arrays import Floats
-from .in_memory import run_in_memory
-from .scenario import Scenario
+from ...controller.controller import Controller
+from ...ps.checkpoint import Checkpoint
+from ...ps.messages import Train, Update
+from ...support.arrays import Floats
+from ..in_memory import run_in_memory
+from ..scenario import Scenario
 
 _ROUNDS_MEASURED = 24
 

@@ -12,16 +12,16 @@ import msgpack
 import numpy as np
 import zmq
 
-from ..hil.board_checks import CheckResult
-from ..ps import messages as m
-from ..ps.access import Pass
-from ..ps.keys import read_pass
-from ..ps.wire import VERSION, decode_request, encode
-from ..support.seeding import random_stream
-from .conformance import Lost, NotApplicable, Violation, expect, run_checks
-from .conformance_sites import PlayedSites, Reaction
-from .descriptors import allow_sockets
-from .scenario import Scenario
+from ...hil.board_checks import CheckResult
+from ...ps import messages as m
+from ...ps.access import Pass
+from ...ps.keys import read_pass
+from ...ps.wire import VERSION, decode_request, encode
+from ...support.seeding import random_stream
+from ..descriptors import allow_sockets
+from ..scenario import Scenario
+from .sites import PlayedSites, Reaction
+from .suite import Lost, NotApplicable, Violation, expect, run_checks
 
 _QUIET_S = 1.0
 

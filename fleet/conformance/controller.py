@@ -8,24 +8,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..hil.board_checks import CheckResult
-from ..models.card import ModelCard
-from ..models.export import export_onnx
-from ..models.features import ChannelFeatures, Features, GivenFeatures
-from ..models.mlp import Mlp
-from ..models.schedule import FineTuning
-from ..ps import messages as m
-from ..ps import reply_checks
-from ..ps.access import Gate
-from ..ps.agreement import common_description
-from ..ps.keys import read_gate, sites_with_keys
-from ..ps.settings import FaultSettings, LocalSettings, ObservationSettings
-from ..ps.wire import ProtocolError, encode
-from ..support.arrays import Floats
-from ..support.probe import Probe
-from ..support.seeding import random_stream
-from .conformance import Lost, NotApplicable, Violation, expect, run_checks
-from .conformance_link import ControllerLink
+from ...hil.board_checks import CheckResult
+from ...models.card import ModelCard
+from ...models.export import export_onnx
+from ...models.features import ChannelFeatures, Features, GivenFeatures
+from ...models.mlp import Mlp
+from ...models.schedule import FineTuning
+from ...ps import messages as m
+from ...ps import reply_checks
+from ...ps.access import Gate
+from ...ps.agreement import common_description
+from ...ps.keys import read_gate, sites_with_keys
+from ...ps.settings import FaultSettings, LocalSettings, ObservationSettings
+from ...ps.wire import ProtocolError, encode
+from ...support.arrays import Floats
+from ...support.probe import Probe
+from ...support.seeding import random_stream
+from .link import ControllerLink
+from .suite import Lost, NotApplicable, Violation, expect, run_checks
 
 _Reply = TypeVar("_Reply", bound=m.Reply)
 _STEPS, _STEP, _LEARNING_ROUNDS = 10, 0.03, 30

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
-from ..hil.board_checks import CheckResult
-from ..ps.wire import ProtocolError
+from ...hil.board_checks import CheckResult
+from ...ps.wire import ProtocolError
 
 Check = Callable[[], str]
 """Returns what it saw, or raises. Its name is the check's name."""

@@ -9,23 +9,23 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from ..controller.controller import Controller
-from ..controller.kept_models import KeptModels
-from ..controller.settings import Site
-from ..controller.sockets import serve_controllers
-from ..controller.steering import Decision, steer
-from ..models.runtime import Classifier
-from ..ps.access import Pass
-from ..ps.keys import read_pass
-from ..ps.links import REFUSAL
-from ..ps.messages import Stop
-from ..ps.settings import FaultSettings
-from ..radio.emulation import SimulatedBench
-from ..support.errors import InputError, RisfleetError
-from ..support.seeding import random_stream
-from ..support.text import printable
-from .hardware import open_bench, steer_bench
-from .scenario import Scenario
+from ...controller.controller import Controller
+from ...controller.kept_models import KeptModels
+from ...controller.settings import Site
+from ...controller.sockets import serve_controllers
+from ...controller.steering import Decision, steer
+from ...models.runtime import Classifier
+from ...ps.access import Pass
+from ...ps.keys import read_pass
+from ...ps.links import REFUSAL
+from ...ps.messages import Stop
+from ...ps.settings import FaultSettings
+from ...radio.emulation import SimulatedBench
+from ...support.errors import InputError, RisfleetError
+from ...support.seeding import random_stream
+from ...support.text import printable
+from ..bench.hardware import open_bench, steer_bench
+from ..scenario import Scenario
 
 _log = logging.getLogger("risfleet.controller")
 

@@ -12,9 +12,9 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..ps.settings import FaultSettings
-from ..support.errors import InputError, RisfleetError
-from .workers import Group, hosted_names
+from ...ps.settings import FaultSettings
+from ...support.errors import InputError, RisfleetError
+from ..workers import Group, hosted_names
 
 _CONNECT_TIMEOUT_S = 10
 _WORKER_TIMEOUT_S = 600

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..reports.charts import Chart, Line
+from ..reports.pages import Section, Table
 from .case_results import CaseResult, Estimate
-from .charts import Chart, Line
 from .comparison import POOLED, value_text
-from .pages import Section, Table
 
 _QUALITIES = {
     "mean_accuracy": ("Mean accuracy", "%", 100),

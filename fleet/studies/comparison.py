@@ -9,11 +9,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ..ps.training import ALGORITHMS
-from ..support.errors import InputError
-from ..support.user_code import short_reference
-from .scenario import Scenario
-from .scenario_files import load_scenario
+from ...ps.training import ALGORITHMS
+from ...support.errors import InputError
+from ...support.user_code import short_reference
+from ..scenario import Scenario
+from ..scenario_files import load_scenario
 from .trials import Trial
 
 POOLED = "pooled"

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import zmq
 
-from ..controller.controller import Controller
-from ..ps import messages as m
-from ..ps.access import Pass
-from ..ps.client import connect, make_socket
-from ..ps.wire import ProtocolError, decode_request, encode
-from ..support.arrays import Floats
-from ..support.errors import RisfleetError
-from .conformance import Lost, expect
-from .scenario import Scenario
+from ...controller.controller import Controller
+from ...ps import messages as m
+from ...ps.access import Pass
+from ...ps.client import connect, make_socket
+from ...ps.wire import ProtocolError, decode_request, encode
+from ...support.arrays import Floats
+from ...support.errors import RisfleetError
+from ..scenario import Scenario
+from .suite import Lost, expect
 
 Reaction = Callable[[int, m.Update], list[bytes]]
 """What to send, given a `train`'s exchange number and the proper reply."""

@@ -4,19 +4,19 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..ps.access import Gate
-from ..ps.keys import read_gate
-from ..ps.messages import Description
-from ..ps.sockets import ServerSocket
-from ..ps.status import Standing
-from ..ps.training import Observer, RoundReport
-from ..support.errors import RisfleetError
-from .descriptors import allow_sockets
-from .run_folder import RunFolder
-from .run_lock import only_writer
-from .scenario import Scenario
-from .server import train_fleet
-from .summary import Summary
+from ...ps.access import Gate
+from ...ps.keys import read_gate
+from ...ps.messages import Description
+from ...ps.sockets import ServerSocket
+from ...ps.status import Standing
+from ...ps.training import Observer, RoundReport
+from ...support.errors import RisfleetError
+from ..descriptors import allow_sockets
+from ..run_folder import RunFolder
+from ..run_lock import only_writer
+from ..scenario import Scenario
+from ..server import train_fleet
+from ..summary import Summary
 
 _log = logging.getLogger("risfleet.server")
 

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import InputError
-from ..support.files import make_folder, write_atomically
+from ...support.errors import InputError
+from ...support.files import make_folder, write_atomically
+from ..reports.charts import Chart
+from ..reports.pages import Section, chart_svg, page_html
+from ..reports.run_report import settings_section
 from .case_results import CaseResult, Estimate
-from .charts import Chart
 from .comparison import Comparison, value_text
-from .pages import Section, chart_svg, page_html
-from .run_report import settings_section
 from .trials import COSTS, FORMAT, QUALITIES, Figures
 
 _FIGURES = (*COSTS, *QUALITIES, "mean_squared_gradient")

@@ -4,10 +4,10 @@ from itertools import groupby
 
 import numpy as np
 
-from ..controller.settings import Site
-from ..models.card import ModelCard
-from ..radio.channel import line_of_sight
-from ..support.arrays import States
+from ...controller.settings import Site
+from ...models.card import ModelCard
+from ...radio.channel import line_of_sight
+from ...support.arrays import States
 from .charts import Chart, Line
 from .pages import Figure, Pattern
 

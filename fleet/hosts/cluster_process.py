@@ -5,7 +5,7 @@ import pickle
 import sys
 import threading
 
-from ..support.errors import RisfleetError
+from ...support.errors import RisfleetError
 
 
 def _end_with_worker() -> None:
@@ -15,7 +15,7 @@ def _end_with_worker() -> None:
 
 def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from .workers import host_sites
+    from ..workers import host_sites
 
     order = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_worker, daemon=True).start()

@@ -6,13 +6,13 @@ from typing import Any
 
 import tomli_w
 
-from ..models.card import ModelCard
+from ...models.card import ModelCard
+from ..scenario import Scenario
+from ..summary import Summary
+from ..tables import SITE_COLUMNS, Row, closing_lines, methods_of, site_cells, worst_sites
 from .beam_figures import beam_figures
 from .charts import MAX_LINES, Chart, Line
 from .pages import Bar, Bars, Figure, Listing, Section, Table, page_html
-from .scenario import Scenario
-from .summary import Summary
-from .tables import SITE_COLUMNS, Row, closing_lines, methods_of, site_cells, worst_sites
 
 _SITES_LISTED = 100
 _SITES_DRAWN = 16

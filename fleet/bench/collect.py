@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from ..controller.collecting import Recording, Route, Watcher
-from ..controller.settings import Site, SiteSettings, patterns_beside
-from ..controller.sweep_log import SweepLog, has_content
-from ..models.features import Features, ProbeFeatures
-from ..models.runtime import Classifier
-from ..radio.pattern_files import PatternFile, read_patterns
-from ..support.errors import InputError
-from ..support.probe import Probe
+from ...controller.collecting import Recording, Route, Watcher
+from ...controller.settings import Site, SiteSettings, patterns_beside
+from ...controller.sweep_log import SweepLog, has_content
+from ...models.features import Features, ProbeFeatures
+from ...models.runtime import Classifier
+from ...radio.pattern_files import PatternFile, read_patterns
+from ...support.errors import InputError
+from ...support.probe import Probe
+from ..planned_features import planned_features
+from ..scenario import Scenario
+from ..scenario_files import scenario_path
 from .hardware import open_bench, site_codebook
-from .planned_features import planned_features
-from .scenario import Scenario
 
 
 def collect(
@@ -34,7 +34,7 @@ def collect(
         raise InputError(
             f'site {site.name} needs data = "sweeps.csv" to record into, and no `columns` or `layout`'
         )
-    if settings.data.is_relative_to(Path(__file__).with_name("scenarios")):
+    if settings.data.is_relative_to(scenario_path("bench").parent):
         raise InputError("record with a copy of the built-in scenario: risfleet init bench > bench.toml")
     with open_bench(site) as bench:
         watcher.preparing()

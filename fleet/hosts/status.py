@@ -6,12 +6,12 @@ from pathlib import Path
 
 import zmq
 
-from ..ps.access import STATUS_USER
-from ..ps.client import ConnectionWatch, connect, make_socket
-from ..ps.keys import read_pass
-from ..ps.status import Report, Status
-from ..ps.wire import decode_report, encode
-from ..support.errors import RisfleetError
+from ...ps.access import STATUS_USER
+from ...ps.client import ConnectionWatch, connect, make_socket
+from ...ps.keys import read_pass
+from ...ps.status import Report, Status
+from ...ps.wire import decode_report, encode
+from ...support.errors import RisfleetError
 
 _SITES_SHOWN = 32
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..reports.charts import Chart, Line
+from ..reports.pages import Figure, Section, Table
 from .case_results import CaseResult
-from .charts import Chart, Line
 from .comparison import POOLED
-from .comparison_report import Named, curve_charts, estimate_line, final_table, reach_table
-from .pages import Figure, Section, Table
 from .paper_study import PAPER_ALGORITHMS, PAPER_TABLES, PaperTable
+from .report import Named, curve_charts, estimate_line, final_table, reach_table
 from .trials import COSTS
 
 _SOURCE = (

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ..controller.searches import Found, Greedy, full_sweep, greedy_search
-from ..controller.settings import Site
-from ..controller.steering import steer
-from ..hil.bench import Bench
-from ..hil.meters import open_meter
-from ..hil.surface import BoardSurface
-from ..models.runtime import Classifier
-from ..support.arrays import States
-from ..support.errors import InputError
-from .scenario import Scenario
+from ...controller.searches import Found, Greedy, full_sweep, greedy_search
+from ...controller.settings import Site
+from ...controller.steering import steer
+from ...hil.bench import Bench
+from ...hil.meters import open_meter
+from ...hil.surface import BoardSurface
+from ...models.runtime import Classifier
+from ...support.arrays import States
+from ...support.errors import InputError
+from ..scenario import Scenario
 
 Search: TypeAlias = Literal["sweep"] | Greedy
 

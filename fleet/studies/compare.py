@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..support.errors import InputError, RisfleetError
+from ...support.errors import InputError, RisfleetError
+from ..limits import check_memory
+from ..reports.pages import Section
+from ..workers import follow_launcher, interrupts_held, start_method
 from .case_results import CaseResult, default_targets
 from .comparison import Comparison
-from .comparison_folder import ComparisonFolder
-from .comparison_report import comparison_sections
-from .limits import check_memory
-from .pages import Section
+from .folder import ComparisonFolder
 from .paper_report import paper_sections
+from .report import comparison_sections
 from .trials import Figures, Trial, run_trial
-from .workers import follow_launcher, interrupts_held, start_method
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Gives an emulated board a simulated site to stand in, so that an emulated meter can read it."""
 
-from ..controller.settings import Site
-from ..firmware_sim.opensourceris import EmulatedOpenSourceRis
-from ..firmware_sim.power_meter import EmulatedMeter, MeterFault
-from ..hil.settings import TileSettings
-from ..hil.surface import element_order
-from ..support.errors import InputError
-from .scenario import Scenario
+from ...controller.settings import Site
+from ...firmware_sim.opensourceris import EmulatedOpenSourceRis
+from ...firmware_sim.power_meter import EmulatedMeter, MeterFault
+from ...hil.settings import TileSettings
+from ...hil.surface import element_order
+from ...support.errors import InputError
+from ..scenario import Scenario
 
 _SHAPE = (16, 16)
 

@@ -10,7 +10,7 @@ from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
-from .pages import Section, Table
+from ..reports.pages import Section, Table
 
 _LINES_IN_A_LOG = 10
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
-from ..controller.settings import patterns_beside
-from ..ps.checkpoint import Checkpoint
-from ..ps.messages import Score
-from ..ps.training import Observer, RoundReport
-from ..support.user_code import source_file
+from ...controller.settings import patterns_beside
+from ...ps.checkpoint import Checkpoint
+from ...ps.messages import Score
+from ...ps.training import Observer, RoundReport
+from ...support.user_code import source_file
+from ..in_memory import run_in_memory
+from ..scenario import Scenario
 from .gradient_norms import GradientNorms
-from .in_memory import run_in_memory
-from .scenario import Scenario
 
 FORMAT = 1
 COSTS = ("rounds", "exchanges", "bytes")

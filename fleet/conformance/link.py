@@ -3,11 +3,11 @@
 import time
 from typing import TypeVar
 
-from ..ps.access import Gate
-from ..ps.messages import Busy, Describe, Description, Failure, Part, Ping, Reply, Request
-from ..ps.sockets import ServerSocket
-from ..ps.wire import decode_reply, encode
-from .conformance import Lost, Violation, expect
+from ...ps.access import Gate
+from ...ps.messages import Busy, Describe, Description, Failure, Part, Ping, Reply, Request
+from ...ps.sockets import ServerSocket
+from ...ps.wire import decode_reply, encode
+from .suite import Lost, Violation, expect
 
 _Reply = TypeVar("_Reply", bound=Part)
 _FIRST_EXCHANGE = 2**32 - 40

@@ -5,8 +5,8 @@ import sys
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
-from ..controller.collecting import Estimate, Watcher
-from ..controller.sweep_log import Position, Sweep
+from ...controller.collecting import Estimate, Watcher
+from ...controller.sweep_log import Position, Sweep
 
 
 def duration(seconds: float) -> str:

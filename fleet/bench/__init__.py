@@ -1,0 +1,1 @@
+"""A real site of a scenario: its bench, recording its sweeps, and emulating it."""

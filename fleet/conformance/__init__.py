@@ -1,0 +1,1 @@
+"""Tests of someone else's controller or server against the protocol."""
