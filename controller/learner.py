@@ -12,18 +12,19 @@ from ..models.features import ProbeFeatures
 from ..models.mlp import Mlp
 from ..models.network import make_network
 from ..models.runtime import Classifier
-from ..models.schedule import Schedule
+from ..models.schedule import FineTuning, Schedule
 from ..models.training import Batches, Examples, Trainer, TrainerName, make_trainer
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
 from ..support.seeding import RoundStreams, random_stream
 from .baselines import score_baselines
-from .samples import Samples, SiteData
+from .samples import Samples, SiteData, split_samples
 from .settings import Site
 from .steering import choose_recorded, reading_count
 from .twin import twin_sweeps
 
+_TRIAL_EXAMPLES = 2000
 _OWN_SHARE = 0.1
 """Among simulated sweeps, the site's own are repeated until there is one to every ten."""
 
@@ -107,20 +108,34 @@ class Learner:
 
     def tune(self, request: Tune) -> Tuned:
         weights, patterns = self._checked(request.weights), self._data.patterns(self._prepare.features)
-        if not request.schedule.rounds:
+        own = self._fine_tuned(weights, request.schedule) if request.schedule.rounds else None
+        if own is None:
             return Tuned(global_ranges=self._ranges(weights), patterns=patterns)
-        examples, local = self._with_twin(request.schedule.simulated_sweeps), self._prepare.local
-        batch_size = len(examples.features) if local.batch_size == "all" else local.batch_size
-        enough = math.ceil(
-            request.schedule.passes * len(examples.features) / (local.local_steps * batch_size)
-        )
-        schedule = request.schedule.model_copy(update={"rounds": min(request.schedule.rounds, enough)})
-        own = self._fit(weights, examples, schedule, self._stream("fine-tuning"))
         if not np.isfinite(own).all():
             raise RisfleetError("fine-tuning diverged; lower fine_tuning.step")
         return Tuned(
             global_ranges=self._ranges(weights), weights=own, ranges=self._ranges(own), patterns=patterns
         )
+
+    def _fine_tuned(self, weights: Floats, settings: FineTuning) -> Floats | None:
+        """The site's own weights, or None if the global ones serve it better."""
+        rng, local = self._stream("fine-tuning"), self._prepare.local
+
+        def fit(examples: Examples) -> Floats:
+            count = len(examples.features)
+            used_in_a_round = local.local_steps * (count if local.batch_size == "all" else local.batch_size)
+            rounds = min(settings.rounds, math.ceil(settings.passes * count / used_in_a_round))
+            return self._fit(weights, examples, settings.model_copy(update={"rounds": rounds}), rng)
+
+        examples = self._with_twin(settings.simulated_sweeps)
+        if examples is self._examples and len(examples.features) > 1:
+            # A site with few examples forgets more of what the fleet taught it than it learns, so try first.
+            rows = split_samples(self._site, np.arange(len(examples.features))).rows
+            kept, held_back = examples.subset(rows["train"]), examples.subset(rows["test"][:_TRIAL_EXAMPLES])
+            trial = held_back.draw(rng, 1, None)
+            if self._trainer.loss(fit(kept), trial) > self._trainer.loss(weights, trial):
+                return None
+        return fit(examples)
 
     def _with_twin(self, count: int) -> Examples:
         """The site's examples, and as many as `count` simulated ones if those can be made and would help."""

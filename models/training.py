@@ -51,6 +51,9 @@ class Examples:
     def features(self) -> Floats:
         return self._inputs[:, :-1]
 
+    def subset(self, rows: Indices) -> "Examples":
+        return Examples(self.features[rows], self._targets[rows])
+
     def draw(self, rng: np.random.Generator, steps: int, size: int | None, jitter: float = 0.0) -> Batches:
         """Batches drawn with replacement, or the whole set if `size` is None. `jitter` is added noise."""
         count = len(self._inputs)

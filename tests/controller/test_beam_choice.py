@@ -19,6 +19,7 @@ from risfleet.support.errors import InputError
 from risfleet.support.probe import Probe
 
 BOARD = {"name": "board", "surface": "opensourceris", "transmitter_azimuth_deg": -30, "test_samples": 300}
+OTHER_SURFACE = {"rows": 8, "columns": 16, "pitch_wavelengths": 0.5, "bits": 2}
 
 
 def board(changes=None, **site):
@@ -101,6 +102,16 @@ def test_a_scenario_inherits_probes_and_may_choose_its_own_checks(trained):
     scenario = board(start | {"observation.probes": 5, "observation.checks": 7}, train_samples=10)
     assert scenario.observation.probes == 16
     assert run_in_memory(scenario).sites[0].evaluation.score.readings == 16 + 7
+
+
+@pytest.mark.parametrize(("surface", "tunes"), [("opensourceris", False), (OTHER_SURFACE, True)])
+def test_a_site_fine_tunes_only_if_that_helps(trained, surface, tunes):
+    start = {"training.start_from": trained[0], "training.rounds": 0, "fine_tuning.simulated_sweeps": 0}
+    site = run_in_memory(
+        board(start | {"seed": 1}, surface=surface, train_samples=1500 if tunes else 100)
+    ).sites[0]
+    assert (site.evaluation.score != site.global_score) == tunes
+    assert site.evaluation.score.loss_db <= site.global_score.loss_db
 
 
 def test_a_twin_that_is_unlike_the_site_is_not_used(trained):
