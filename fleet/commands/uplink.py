@@ -173,7 +173,7 @@ def train(
 def compare(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for figures, numbers and agents.")],
     agents: Annotated[
-        bool, typer.Option(help="Train and measure 20 agents too: an hour, at 300 episodes.")
+        bool, typer.Option(help="Train and measure 20 agents too: 80 minutes, at 300 episodes.")
     ] = True,
     episodes: Episodes = 300,
     seeds: Annotated[
