@@ -12,8 +12,8 @@ from ..ps.training import Observer, Outcome, Plan, Training
 from ..support.errors import RisfleetError
 from .run_folder import RunFolder
 from .scenario import Scenario
+from .secure_uplink.summary import uplink_summary, without_eavesdropper
 from .summary import Summary, summarise
-from .uplink_summary import uplink_summary, without_eavesdropper
 
 
 def make_coordinator(
@@ -29,7 +29,7 @@ def make_coordinator(
     roster = Roster(scenario.names, scenario.observation.kind)
     selector = None
     if scenario.uplink:
-        from .uplink_selector import UplinkSelector
+        from .secure_uplink.selector import UplinkSelector
 
         selector = UplinkSelector(scenario, scenario.uplink)
     script = Training(plan, roster, observer, selector, resumed).run()

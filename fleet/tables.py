@@ -9,8 +9,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from .secure_uplink.summary import uplink_lines
 from .summary import Summary
-from .uplink_summary import uplink_lines
 
 _ROWS_SHOWN = 20
 SITE_COLUMNS = ("accuracy", "loss, dB", "rate, Mbit/s", "dual")

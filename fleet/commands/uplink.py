@@ -32,7 +32,7 @@ Episodes = Annotated[int, typer.Option(help="Episodes of 100 steps for an agent.
 
 
 def _settings(scenario: str | None, changes: list[str] | None) -> "UplinkSettings":
-    from ..uplink_scenario import load_uplink_settings
+    from ..secure_uplink.scenario import load_uplink_settings
 
     return load_uplink_settings(scenario, changes or [])
 
@@ -95,7 +95,7 @@ def plan(
     from ...uplink.channel_files import read_channels
     from ...uplink.model import Problem
     from ...uplink.planners import open_scheme
-    from ..uplink_plans import plans_as_json, plans_as_lines
+    from ..secure_uplink.plans import plans_as_json, plans_as_lines
 
     settings, draws = _settings(scenario, changes), read_channels(channels)
     problem = Problem.from_settings(settings, draws[0].devices, strict=strict, required=require or ())
@@ -142,7 +142,7 @@ def train(
     from ...uplink.agent_settings import AgentSettings
     from ...uplink.channel_files import read_channels
     from ...uplink.study import require_torch
-    from ..uplink_progress import training_progress
+    from ..secure_uplink.progress import training_progress
 
     settings = _settings(scenario, changes)
     fixed = read_channels(channels)[0] if Path(channels).suffix else None
@@ -188,7 +188,7 @@ def compare(
     """Measure the solver, TD3, DDPG and the baselines side by side, and draw the paper's figures 2 to 4."""
     from ...uplink.agent_settings import AgentSettings
     from ...uplink.comparison import Comparison
-    from ..uplink_compare import compare_planners, comparison_lines
+    from ..secure_uplink.compare import compare_planners, comparison_lines
 
     comparison = Comparison(_settings(scenario, changes), draws, seed, strict)
     training = AgentSettings.parse({"episodes": episodes, "strict": strict}, "uplink compare")

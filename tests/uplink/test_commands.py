@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from risfleet.fleet.uplink_compare import compare_planners, comparison_lines
+from risfleet.fleet.secure_uplink.compare import compare_planners, comparison_lines
 from risfleet.support.errors import InputError
 from risfleet.uplink.agent_settings import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.fleet.uplink_selector import UplinkSelector
+from risfleet.fleet.secure_uplink.selector import UplinkSelector
 from risfleet.ps.training import Draw
 from risfleet.support.errors import InputError
 

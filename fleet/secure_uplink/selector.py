@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..ps.training import Draw
-from ..support.seeding import random_stream
-from ..uplink.channels import draw_channels, seeded_draws
-from ..uplink.model import Outcome, Problem
-from ..uplink.settings import UplinkSettings
-from ..uplink.solver import Solver
-from .scenario import Scenario
+from ...ps.training import Draw
+from ...support.seeding import random_stream
+from ...uplink.channels import draw_channels, seeded_draws
+from ...uplink.model import Outcome, Problem
+from ...uplink.settings import UplinkSettings
+from ...uplink.solver import Solver
+from ..scenario import Scenario
 
 
 class UplinkSelector:

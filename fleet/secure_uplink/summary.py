@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..ps.training import Observer, RoundReport
-from .scenario import Scenario
+from ...ps.training import Observer, RoundReport
+from ..scenario import Scenario
 
 Record = Mapping[str, Any]
 """A round's line of metrics.jsonl."""
@@ -53,8 +53,8 @@ def without_eavesdropper(scenario: Scenario) -> dict[str, Any] | None:
 
     It trains every site in this process, so it is for `run` only.
     """
-    from .in_memory import run_in_memory
-    from .summary import summarise
+    from ..in_memory import run_in_memory
+    from ..summary import summarise
 
     uplink = scenario.uplink
     if not (uplink and uplink.schedule.eavesdropper and uplink.schedule.compare_without_eavesdropper):

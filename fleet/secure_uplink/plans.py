@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..uplink.model import Outcome
+from ...uplink.model import Outcome
 
 FORMAT = 1
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..support.errors import InputError
-from ..support.files import make_folder, write_atomically
-from ..uplink.agent_settings import AgentSettings
-from ..uplink.comparison import SOLVER, Comparison, Measurement
-from ..uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
-from .uplink_plots import CHANNEL_TITLES, draw_latencies, draw_rewards
-from .uplink_progress import note, training_progress
+from ...support.errors import InputError
+from ...support.files import make_folder, write_atomically
+from ...uplink.agent_settings import AgentSettings
+from ...uplink.comparison import SOLVER, Comparison, Measurement
+from ...uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
+from .plots import CHANNEL_TITLES, draw_latencies, draw_rewards
+from .progress import note, training_progress
 
 FORMAT = 1
 _RESULTS = "comparison.json"

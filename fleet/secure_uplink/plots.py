@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
-from ..support.files import write_atomically
-from ..uplink.agent import Agent, AgentCard
-from ..uplink.comparison import SOLVER, Measurement
-from ..uplink.study import Run
+from ...support.files import write_atomically
+from ...uplink.agent import Agent, AgentCard
+from ...uplink.comparison import SOLVER, Measurement
+from ...uplink.study import Run
 
 _SWEEP_AXES = {
     "model_bits": ("Model size, Mbit", 1e6),

@@ -1,0 +1,1 @@
+"""The uplink planner in a fleet's runs and on the command line."""
