@@ -8,6 +8,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -72,11 +74,10 @@ def help_s() -> float:
 
 
 def main() -> None:
-    contenders = {
-        "risfleet, 5 processes over TCP": risfleet_rounds_per_s,
-        "PyTorch loop, 1 thread": lambda: script_rounds_per_s("torch_loop.py", "200", "1"),
-        "PyTorch loop, 2 threads": lambda: script_rounds_per_s("torch_loop.py", "200", "2"),
-    }
+    contenders: dict[str, Callable[[], float]] = {"risfleet, 5 processes over TCP": risfleet_rounds_per_s}
+    for style, threads in product(("bare", "module"), "12"):
+        measure = partial(script_rounds_per_s, "torch_loop.py", "150", threads, style)
+        contenders[f"PyTorch, {style}, threads: {threads}"] = measure
     if FLOWER.is_dir():
         contenders["Flower, NumPy clients"] = lambda: script_rounds_per_s(
             "flower_fleet.py", "300", PYTHONPATH=str(FLOWER)

@@ -15,7 +15,7 @@ from risfleet.fleet.scenario_files import load_scenario
 
 # Probes and checks.
 BEAMS = [(8, 2), (9, 3), (11, 3), (13, 3), (16, 4)]
-CAMPUS = [(8, 2), (9, 3), (11, 3), (13, 3), (20, 4)]
+CAMPUS = [(8, 2), (9, 3), (11, 3), (13, 3), (15, 3), (20, 4)]
 MEASURED = [(3, 1), (4, 2), (6, 2), (9, 3)]
 METHODS = ["fine-tuned", "global", "nearest", "alone", "best_probe", "exhaustive"]
 
@@ -58,7 +58,9 @@ def main(out: Path, measured: str | None) -> None:
                 f"| {title} | {probes} + {checks} |", *(f"{db:.2f} |" for db in rows[-1].values()), flush=True
             )
         for method in METHODS:
-            axes.plot(list(map(sum, splits)), [row[method] for row in rows], "o-", markersize=3, label=method)
+            # Where every site keeps the global model, the first line lies under the second.
+            style = {"linewidth": 5 if method == METHODS[0] else 1.5, "markersize": 3, "label": method}
+            axes.plot(list(map(sum, splits)), [row[method] for row in rows], "o-", **style)
         axes.set(title=title, xlabel="readings", ylabel="mean loss, dB", xticks=list(map(sum, splits)))
         axes.set_yscale("linear" if changes else "log")
         axes.grid(alpha=0.3)
