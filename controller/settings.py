@@ -1,5 +1,6 @@
 """A site's part of a scenario."""
 
+import os
 import re
 import unicodedata
 from dataclasses import dataclass, replace
@@ -44,6 +45,10 @@ def _usable_as_file_name(name: str) -> str:
             f'{name!r} cannot name a file on every system; use 1 to 120 bytes, none of / \\ : * ? " < > |, '
             "and no dot or space at either end"
         )
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        raise ValueError(f"{name!r} cannot name a file in this locale; set PYTHONUTF8=1") from None
     return name
 
 

@@ -41,6 +41,16 @@ def fresh_folder(name: str) -> Path:
     return path
 
 
+def _holds_nothing(path: Path) -> bool:
+    """Whether `path` is an empty folder, or that of a run which failed before its first round."""
+    if not path.is_dir():
+        return False
+    names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+    return not names or (
+        names == {"scenario.toml", "metrics.jsonl"} and not (path / "metrics.jsonl").stat().st_size
+    )
+
+
 class RunFolder(Observer):
     """Records a run, and passes its progress on to `observer`. It writes nothing until sites have joined."""
 
@@ -57,9 +67,7 @@ class RunFolder(Observer):
             self._check_same_scenario()
             if (path / "checkpoint.msgpack").exists():
                 self.checkpoint = read_checkpoint(path / "checkpoint.msgpack")
-        elif path.exists() and (
-            not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir())
-        ):
+        elif path.exists() and not _holds_nothing(path):
             raise InputError(
                 f"{path} is in use, and a run never overwrites one; give another --out, or --resume"
             )

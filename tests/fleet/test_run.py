@@ -71,6 +71,12 @@ def test_a_run_never_overwrites_a_folder(risfleet, tmp_path):
     assert (tmp_path / "used" / "model.onnx").read_text() == "precious"
 
 
+def test_a_run_that_failed_before_its_first_round_can_be_repeated(risfleet):
+    risfleet("run", *SMALL, "--set", "training.step=50", "--out", "out", status=1)
+    risfleet("run", *SMALL, "--out", "out")
+    risfleet("run", *SMALL, "--out", "out", status=2)
+
+
 def test_json_is_alone_on_stdout_and_names_stay_text(risfleet):
     named = ["--set", "site.half.name='[bold]x'"]
     assert json.loads(risfleet("run", *SMALL, *named, "--json").stdout)["sites"][2]["name"] == "[bold]x"
