@@ -8,7 +8,14 @@ import numpy as np
 from ..models.card import SitePatterns
 from ..models.features import ChannelFeatures, Features, ProbeFeatures
 from ..ps.messages import Costs, Description, Moments, Survey
-from ..radio.channel import Channels, draw_receivers, line_of_sight, noisy_power_dbm, power_dbm
+from ..radio.channel import (
+    Channels,
+    draw_receivers,
+    line_of_sight,
+    noise_amplitude,
+    noisy_power_dbm,
+    power_dbm,
+)
 from ..radio.channel_files import read_channels
 from ..support.errors import InputError
 from ..support.seeding import random_stream
@@ -71,8 +78,8 @@ class SimulatedData:
 
     @cached_property
     def _confusion(self) -> Confusion:
-        noise_amplitude = self._reference * 10 ** (self._site.radio.reading_noise_db / 20)
-        return Confusion(self._site.codebook, self._survey_channels(), noise_amplitude)
+        noise = noise_amplitude(self._site.radio, self._reference)
+        return Confusion(self._site.codebook, self._survey_channels(), noise)
 
     def survey(self, request: Survey) -> Costs:
         return self._confusion.costs(request)

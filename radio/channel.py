@@ -122,9 +122,13 @@ def power_dbm(radio: RadioSettings, fields: Complexes) -> Floats:
     return np.asarray(20 * np.log10(np.maximum(np.abs(fields), 1e-30)) + radio.transmit_power_dbm)
 
 
+def noise_amplitude(radio: RadioSettings, reference: float) -> float:
+    """The root mean square of a reading's complex noise: `reading_noise_db` from `reference`."""
+    return reference * 10 ** (radio.reading_noise_db / 20)
+
+
 def noisy_power_dbm(
     radio: RadioSettings, fields: Complexes, reference: float, rng: np.random.Generator
 ) -> Floats:
-    """What a meter shows: each field gets complex noise `reading_noise_db` from the `reference` amplitude."""
-    noise_amplitude = reference * 10 ** (radio.reading_noise_db / 20)
-    return power_dbm(radio, fields + noise_amplitude * complex_normal(rng, *fields.shape))
+    """What a meter shows: each field gets noise of its own, scaled to the `reference` amplitude."""
+    return power_dbm(radio, fields + noise_amplitude(radio, reference) * complex_normal(rng, *fields.shape))
