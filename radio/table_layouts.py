@@ -2,19 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ..support.errors import InputError
-from .cells import Row, number, read_rows
+from .cells import Block, Row, Table, label, number, trimmed
 
 Layout: TypeAlias = Literal["long", "pattern_rows", "pattern_columns"]
 Role: TypeAlias = Literal["position", "pattern", "power_dbm", "frequency", "ignore"]
-Reading: TypeAlias = tuple[int, tuple[str, ...], str, str]
-"""A line number, then the position, pattern and power as they are written. An empty power was never read."""
 
 _DRIFT = "drift_db"
 """`hil collect` writes this column for people to read."""
@@ -27,21 +24,33 @@ _WORDS: dict[Role, str] = {
 }
 
 
+class Readings(NamedTuple):
+    """Some readings as they are written, with an entry for each. An empty power was never read."""
+
+    lines: Sequence[int]
+    positions: Iterable[tuple[str, ...]]
+    patterns: Sequence[str]
+    powers: Sequence[str]
+
+
 def table_readings(
     path: Path, layout: Layout, columns: Sequence[Role] | None, notes: list[str]
-) -> Iterator[Reading]:
-    """Each reading of a table. What the user should know of how it was read is added to `notes`."""
-    rows = read_rows(path)
-    top = list(islice(rows, _ROWS_SEARCHED))
+) -> Iterator[Readings]:
+    """The readings of a table. What the user should know of how it was read is added to `notes`."""
+    table = Table(path)
+    top = list(islice(table.rows(), _ROWS_SEARCHED))
     if not top:
         raise InputError(f"{path}: the table is empty")
     if layout != "long":
-        return _wide_readings(path, top, rows, layout, columns)
+        return _wide_readings(path, top, table.rows(), layout, columns)
     if columns:
         roles, start = list(columns), _first_data_row(path, top, columns)
     else:
         roles, start = _roles_from_header(path, top, notes)
-    return _long_readings(path, chain(top[start:], rows), roles)
+    first_blocks = (([line], [cells]) for line, cells in top[start:])
+    return _long_readings(
+        path, chain(first_blocks, table.blocks()), roles, top[start - 1][1] if start else []
+    )
 
 
 def _words(heading: str) -> list[str]:
@@ -89,28 +98,35 @@ def _first_data_row(path: Path, top: list[Row], columns: Sequence[Role]) -> int:
     raise InputError(f"{path}: none of the first rows has numbers where `columns` expects them")
 
 
-def _long_readings(path: Path, rows: Iterator[Row], roles: list[Role]) -> Iterator[Reading]:
-    position_columns = [index for index, role in enumerate(roles) if role == "position"]
-    # Naming the first column twice makes `itemgetter` return a tuple even where there is only one.
-    position_of = itemgetter(*position_columns, position_columns[0])
-    pattern_column, power_column = roles.index("pattern"), roles.index("power_dbm")
-    frequency_column = roles.index("frequency") if "frequency" in roles else None
+def _long_readings(
+    path: Path, blocks: Iterable[Block], roles: list[Role], header: list[str]
+) -> Iterator[Readings]:
     width, frequency = len(roles), ""
-    for line, cells in rows:
-        if len(cells) != width:
-            if len(cells) > width:
-                raise InputError(f"{path}, line {line}: {len(cells)} cells where {width} are expected")
-            cells += [""] * (width - len(cells))
-        if frequency_column is not None and cells[frequency_column] not in (frequency, ""):
-            if frequency and number(cells[frequency_column]) != number(frequency):
-                raise InputError(f"{path}, line {line}: a second frequency; keep one frequency in a table")
-            frequency = cells[frequency_column]
-        yield line, position_of(cells), cells[pattern_column], cells[power_column]
+    for lines, rows in blocks:
+        if header and header in rows:  # Files were joined end to end.
+            rows = [[] if cells == header else cells for cells in rows]
+        columns = list(zip_longest(*rows, fillvalue=""))
+        if "".join(chain(*columns[width:])).strip():
+            line, cells = next(row for row in zip(lines, rows, strict=True) if len(trimmed(row[1])) > width)
+            raise InputError(f"{path}, line {line}: {len(cells)} cells where {width} are expected")
+        columns += [("",) * len(rows)] * (width - len(columns))
+        frequencies = columns[roles.index("frequency")] if "frequency" in roles else ()
+        for cell in filter(str.strip, dict.fromkeys(frequencies)):
+            frequency = frequency or label(cell)
+            if label(cell) != frequency:
+                raise InputError(
+                    f"{path}, line {lines[frequencies.index(cell)]}: a second frequency, {cell!r:.40}; "
+                    "keep one frequency in a table"
+                )
+        positions = zip(
+            *(columns[index] for index, role in enumerate(roles) if role == "position"), strict=True
+        )
+        yield Readings(lines, positions, columns[roles.index("pattern")], columns[roles.index("power_dbm")])
 
 
 def _wide_readings(
     path: Path, top: list[Row], rest: Iterator[Row], layout: Layout, columns: Sequence[Role] | None
-) -> Iterator[Reading]:
+) -> Iterator[Readings]:
     usual_width = Counter(len(cells) for _, cells in reversed(top)).most_common(1)[0][0]
     start = next(index for index, (_, cells) in enumerate(top) if len(cells) >= usual_width)
     header_line, headings = top[start]
@@ -129,16 +145,15 @@ def _wide_readings(
         ):
             labels.append(role)
     kept = [index for index, role in enumerate(labels) if role in ("position", "pattern")]
-    names = headings[len(labels) :]
+    if not (names := headings[len(labels) :]):
+        return
     for line, cells in chain(top[start + 1 :], rest):
         if len(cells) > len(headings):
             raise InputError(f"{path}, line {line}: {len(cells)} cells under {len(headings)} headings")
         cells += [""] * (len(headings) - len(cells))
         row_label = tuple(cells[index] for index in kept)
-        pattern = " ".join(row_label)
-        for name, power in zip(names, cells[len(labels) :], strict=True):
-            yield (
-                (line, row_label, name, power)
-                if layout == "pattern_columns"
-                else (line, (name,), pattern, power)
-            )
+        lines, powers = [line] * len(names), cells[len(labels) :]
+        if layout == "pattern_columns":
+            yield Readings(lines, [row_label] * len(names), names, powers)
+        else:
+            yield Readings(lines, zip(names), [" ".join(row_label)] * len(names), powers)

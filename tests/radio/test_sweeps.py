@@ -44,6 +44,7 @@ SAVED = {
     "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "reversed rows": HEADER + "\n".join(ROWS.splitlines()[::-1]),
     "trailing separator": each_line(lambda line: line + ","),
+    "two files joined": CLEAN.replace("2,1,", HEADER + "2,1,"),
     "respelt numbers": CLEAN.replace("2,2,", "2.0,2.00,"),
 }
 
@@ -100,6 +101,19 @@ def test_a_bad_cell_is_an_error_with_file_and_line(read, row, message):
         read(CLEAN.replace("-1.5,2,-61.25", row))
 
 
+@pytest.mark.parametrize("row", ["7,1,n/a,", ",1,-50,", "7,1,-50,,5", "7,three,-50,"])
+def test_the_line_is_right_far_down_and_after_empty_rows_and_cells_of_several_lines(read, row):
+    sweeps = [f'{place},1,-50,\n\n{place},2,-51,"moved\r\nthe cable"\n' for place in range(400)]
+    with pytest.raises(InputError, match="line 1202: "):
+        read("".join(["x,beam,dBm,note\n", *sweeps[:300], row + "\n", *sweeps[300:]]))
+
+
+def test_a_total_with_empty_cells_is_left_out_aloud(read):
+    sweeps = read(CLEAN + "Total,,-337.25\n")
+    np.testing.assert_allclose(sweeps.power_dbm, POWER_DBM)
+    assert sweeps.notes == ["left out the total"]
+
+
 def test_a_bad_first_row_is_not_taken_for_a_title(read):
     with pytest.raises(InputError, match="line 1: 'oops'"):
         read(ROWS.replace("-60.5", "oops"), columns=COLUMNS)
@@ -114,6 +128,7 @@ def test_a_bad_first_row_is_not_taken_for_a_title(read):
         (b"PK\x03\x04\x00\x00", "not a text file"),
         (CLEAN.replace("power_dbm", "power (mW)"), "must be in dBm"),
         ("x,beam,power,freq\n0,1,-50,5.5e9\n0,1,-50,5.6e9\n", "line 3: a second frequency"),
+        ("x,beam,power,freq\n0,1,-50,5 GHz\n0,1,-50,6 GHz\n", "line 3: a second frequency, '6 GHz'"),
         ("x,beam,tx power,rx power\n0,1,0,-50\n", "could each be the power"),
         ("x,beam,power\n0,1,1e-6\n0,2,3e-6\n", "linear"),
     ],
