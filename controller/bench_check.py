@@ -1,6 +1,7 @@
 """Tests a bench before hours are spent on it: readings must follow the pattern, and only the present one."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,12 +44,15 @@ def amplitude(power_dbm: Floats | float) -> Floats:
     return np.asarray(10 ** (np.asarray(power_dbm) / 20))
 
 
-def read_patterns_dbm(surface: Surface, meter: Meter, patterns: States) -> Floats:
-    """Set each of `patterns` (n, Q) in turn and read it."""
+def read_patterns_dbm(
+    surface: Surface, meter: Meter, patterns: States, progress: Callable[[int, int], None] = lambda *_: None
+) -> Floats:
+    """Set each of `patterns` (n, Q) in turn and read it. `progress` hears how many are done, of how many."""
     readings_dbm = np.empty(len(patterns))
     for index, states in enumerate(patterns):
         surface.set_pattern(states)
         readings_dbm[index] = meter.read_dbm()
+        progress(index + 1, len(patterns))
     return readings_dbm
 
 

@@ -166,11 +166,7 @@ class _Sweeper:
     noise_amplitude: float
 
     def take(self, patterns: States, number: int, position: Position) -> Sweep:
-        power_dbm = np.empty(len(patterns))
-        for index, states in enumerate(patterns):
-            self.surface.set_pattern(states)
-            power_dbm[index] = self.meter.read_dbm()
-            self.watcher.read(index + 1, len(patterns))
+        power_dbm = read_patterns_dbm(self.surface, self.meter, patterns, self.watcher.read)
         # An early pattern spans most of the sweep, and a strong one shows drift and not noise.
         reference = power_dbm[: -(-len(patterns) // 4)].argmax()
         self.surface.set_pattern(patterns[reference])

@@ -1,13 +1,14 @@
 """Where the receiver is to go, and the ways to get it there."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
 from ..hil.errors import HardwareError
 from ..hil.scpi import ScpiInstrument, is_query
-from ..radio.cells import number, read_rows
+from ..radio.cells import Row, number, read_rows
 from ..support.errors import InputError
 from ..support.user_code import load_callable
 from .sweep_log import Position
@@ -22,10 +23,8 @@ _MOVE_TIMEOUT_S = 300.0
 def read_positions(path: Path) -> list[Position]:
     """A table with one position in each row, in the positioner's own coordinates. Notes may follow."""
     positions: list[Position] = []
-    for line, cells in read_rows(path):
+    for line, cells in _below_header(read_rows(path)):
         position = tuple(value for value in map(number, cells) if value is not None)
-        if not position and not positions:
-            continue  # A title or a header.
         expected = len(positions[0]) if positions else len(position)
         if len(position) != expected or any(number(cell) is None for cell in cells[:expected]):
             raise InputError(f"{path}, line {line}: {cells!r:.80} is not a position like the others")
@@ -35,6 +34,17 @@ def read_positions(path: Path) -> list[Position]:
     if not positions:
         raise InputError(f"{path}: holds no positions")
     return positions
+
+
+def _below_header(rows: Iterator[Row]) -> Iterator[Row]:
+    """From the first row that holds a number. Above a header, such a row is only a title."""
+    doubtful: list[Row] = []
+    for row in rows:
+        numbers = [number(cell) is not None for cell in row[1]]
+        if numbers[0]:
+            return chain(doubtful, [row], rows)
+        doubtful = [*doubtful[:1], row] if any(numbers) else []
+    return iter(doubtful)
 
 
 @contextmanager
@@ -48,7 +58,7 @@ def open_positioner(reference: str, command: str | None = None) -> Iterator[Posi
     if command is None:
         yield _reporting_failures(load_callable(reference), reference)
         return
-    with closing(ScpiInstrument(reference, timeout_s=_MOVE_TIMEOUT_S)) as instrument:
+    with ScpiInstrument(reference, timeout_s=_MOVE_TIMEOUT_S) as instrument:
 
         def move(*position: float) -> None:
             try:

@@ -74,17 +74,48 @@ def test_a_crash_at_any_byte_loses_no_finished_sweep(table):
     starts = [whole.index(b"\n%d," % number) + 1 for number in (1, 2, 3)]
     for length in range(starts[1] - 40, len(whole) + 1, 3):
         table.write_bytes(whole[:length])
-        finished = sum(length >= end for end in [*starts[1:], len(whole)])
+        finished = sum(length >= end - 1 for end in [*starts[1:], len(whole)])
         assert record(table).visited == POSITIONS[finished:]
-        assert table.read_bytes() == whole
+        assert table.read_bytes().rstrip() == whole.rstrip()
 
 
-def test_a_sweep_whose_rows_were_deleted_is_taken_again(table):
+def without_sweep(number, table):
+    return b"".join(line for line in table.read_bytes().splitlines(True) if line[:2] != b"%d," % number)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda content: content,
+        lambda content: content.rstrip(),
+        lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"),
+        lambda content: content.replace(b"\n3,", b"\n\n3,", 1) + b"\n\n",
+    ],
+    ids=["plain", "no last line ending", "BOM and CRLF", "empty lines"],
+)
+def test_a_sweep_whose_rows_were_deleted_in_an_editor_is_taken_again(table, save):
     record(table)
     before = read_sweeps(table).power_dbm
-    table.write_bytes(b"".join(line for line in table.read_bytes().splitlines(True) if line[:2] != b"2,"))
+    table.write_bytes(save(without_sweep(2, table)))
     assert record(table).visited == [POSITIONS[1]]
     assert np.array_equal(read_sweeps(table).power_dbm, before)
+    assert record(table).visited == []
+
+
+def test_rows_may_be_deleted_during_a_recording(table):
+    bench = Bench()
+    bench.saved = lambda sweep: sweep.number == 2 and table.write_bytes(without_sweep(1, table))
+    record(table, bench)
+    assert record(table).visited == [POSITIONS[0]]
+    assert len(read_sweeps(table).power_dbm) == 3
+
+
+def test_a_sweep_that_lacks_a_row_is_named(table):
+    record(table)
+    lines = table.read_bytes().splitlines(True)
+    table.write_bytes(b"".join(lines[:9] + lines[10:]))
+    with pytest.raises(InputError, match="line 9: this sweep does not hold each pattern once"):
+        record(table)
 
 
 def test_without_positions_the_total_counts_and_the_positioner_gets_an_index(table):
@@ -137,14 +168,18 @@ def test_drift_that_stays_is_flagged_in_the_table(table):
 
 @pytest.mark.parametrize(
     "text",
-    ["10,0.5,by the door\n20,0.5\n30,-1", "Route\r\nazimuth;height\r\n\r\n10;0,5\r\n20;0,5\r\n30;-1\r\n"],
+    [
+        "Room,2\nazimuth,height\n10,0.5\n20,0.5\n30,-1",
+        "10,0.5,by the door\n20,0.5\n30,-1",
+        "Route\r\nazimuth;height\r\n\r\n10;0,5\r\n20;0,5\r\n30;-1\r\n",
+    ],
 )
 def test_positions_as_people_save_them(tmp_path, text):
     (path := tmp_path / "route.csv").write_text(text)
     assert read_positions(path) == POSITIONS
 
 
-@pytest.mark.parametrize("text", ["1,2\n3", "1,2\n3,x", "1,2\n\nend", "azimuth"])
+@pytest.mark.parametrize("text", ["1,2\n3", "1,2\n3,x", "1,2\n\nend", "azimuth", "x,y\n1O,2\n3,4"])
 def test_bad_positions(tmp_path, text):
     (path := tmp_path / "route.csv").write_text(text)
     with pytest.raises(InputError, match=r"line [23]|no positions"):
