@@ -1,27 +1,17 @@
 """Compiles the core and a port with the Arm GNU toolchain."""
 
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..support.errors import InputError, RisfleetError, suggestion
+from ..support.files import make_folder
+from ..support.programs import find_program
 
 CORE = Path(__file__).parent / "core"
 PORTS = Path(__file__).parent / "ports"
 BUILT_IN_PORTS = ("mps2-an386", "stm32f446")
 _FLAGS = ("-std=c99", "-O2", "-g", "-Wall", "-Wextra", "-mthumb", "-ffreestanding", "-nostdlib")
-_DEBIAN_PACKAGES = {"arm-none-eabi-gcc": "gcc-arm-none-eabi", "qemu-system-arm": "qemu-system-arm"}
-
-
-def find_tool(name: str) -> str:
-    if path := shutil.which(name):
-        return path
-    package = _DEBIAN_PACKAGES.get(name, "binutils-arm-none-eabi")
-    raise RisfleetError(
-        f"{name} is not on the PATH; install it (`apt install {package}`), "
-        "or use `risfleet board sim smp`, which needs no toolchain"
-    )
 
 
 def build_firmware(port: str | Path, folder: Path, cpu: str = "cortex-m4", flags: Sequence[str] = ()) -> Path:
@@ -37,35 +27,20 @@ def build_firmware(port: str | Path, folder: Path, cpu: str = "cortex-m4", flags
     for needed in (source, source.with_suffix(".ld")):
         if not needed.is_file():
             raise InputError(f"{needed}: no such file; a port is NAME.c with NAME.ld beside it")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}") from error
+    make_folder(folder)
     elf = folder.absolute() / f"{source.stem}.elf"
     sources = [*sorted(CORE.glob("*.c")), PORTS / "cortex_m.c", source]
     scripts: list[str | Path] = ["-T", source.with_suffix(".ld"), "-T", PORTS / "cortex_m.ld"]
-    _run(
-        "arm-none-eabi-gcc",
-        *_FLAGS,
-        f"-mcpu={cpu}",
-        *flags,
-        "-I",
-        CORE,
-        *sources,
-        *scripts,
-        "-lgcc",
-        "-o",
-        elf,
-    )
+    options = [*_FLAGS, f"-mcpu={cpu}", *flags, f"-I{CORE}"]
+    _run("arm-none-eabi-gcc", *options, *sources, *scripts, "-lgcc", "-o", elf)
     _run("arm-none-eabi-objcopy", "-O", "binary", elf, elf.with_suffix(".bin"))
     return elf
 
 
 def _run(tool: str, *arguments: str | Path) -> None:
+    program = find_program(tool, "gcc-arm-none-eabi")
     try:
-        done = subprocess.run(
-            [find_tool(tool), *arguments], capture_output=True, errors="replace", timeout=120
-        )
+        done = subprocess.run([program, *arguments], capture_output=True, errors="replace", timeout=120)
     except subprocess.TimeoutExpired as error:
         raise RisfleetError(f"{tool} did not finish in two minutes") from error
     if done.returncode:

@@ -6,10 +6,10 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 from ..hil.errors import HardwareError
 from ..models.image import SurfaceShape
+from ..support.closable import Closable
 from ..support.errors import InputError
 
 FILE_BYTES = 16 * 2**20
@@ -23,7 +23,7 @@ _FIRST_SLOT_AT = 4096
 _SLOT_SIZES = range(1024, 4 * 2**20 + 1, 8)
 
 
-class FlashFile:
+class FlashFile(Closable):
     """NOR flash: erasing sets a whole slot to ones, and programming can only clear bits.
 
     Without a `path` it lasts until closed. Without a `surface` the board takes the shape of its model's
@@ -92,9 +92,3 @@ class FlashFile:
 
     def close(self) -> None:
         self._opened.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

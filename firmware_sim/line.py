@@ -4,12 +4,10 @@ import math
 import re
 from collections import Counter, deque
 
+from ..hil.serial_link import BITS_PER_BYTE
 from ..support.seeding import random_stream
 from .device import Device, Reply
 from .faults import Faults
-
-BITS_PER_BYTE = 10
-"""8N1: a start bit, eight data bits and a stop bit."""
 
 
 class _Wire:

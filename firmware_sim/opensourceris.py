@@ -6,9 +6,9 @@ The behaviour is that of Heinrichs, Sezgin and Kronberger's board (github.com/mh
 import re
 import string
 
-import numpy as np
-
+from ..models.image import SurfaceShape
 from ..support.arrays import States
+from ..support.hex_states import states_from_hex
 from .device import Reply
 
 BOOT_S = 0.54
@@ -22,9 +22,10 @@ _ALLOWED_AFTER = {
 class EmulatedOpenSourceRis:
     """Answers byte for byte as the board does. Whatever it does not understand gets silence."""
 
-    def __init__(self, serial_number: int = 0, supply_volts: float = 9.14, boot_s: float = BOOT_S) -> None:
+    surface = SurfaceShape(16, 16, 1)
+
+    def __init__(self, serial_number: int = 0, boot_s: float = BOOT_S) -> None:
         self.serial_number = serial_number
-        self.supply_volts = supply_volts
         self.boot_s = boot_s
         self._digits = b"0" * 64
         self._frame = bytearray()
@@ -32,7 +33,7 @@ class EmulatedOpenSourceRis:
     @property
     def states(self) -> States:
         """The pattern in force, row by row."""
-        return np.unpackbits(np.frombuffer(bytes.fromhex(self._digits.decode()), np.uint8))
+        return states_from_hex(self._digits.decode())
 
     def receive(self, data: bytes) -> Reply:
         frame = self._frame
@@ -66,7 +67,7 @@ class EmulatedOpenSourceRis:
         if frame == b"?PATTERN":
             return Reply(b"#0X%s\n" % self._digits)
         if frame == b"?VEXT":
-            return Reply(b"#%05.2f V\n" % self.supply_volts)
+            return Reply(b"#09.14 V\n")
         if frame == b"?SERIALNO":
             return Reply(b"#SerNo: %3d\n" % self.serial_number)
         if frame == b"!RESET":

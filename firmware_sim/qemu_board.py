@@ -8,11 +8,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
-from ..firmware.build import find_tool
 from ..hil.errors import HardwareError
 from ..hil.smp_protocol import Command, Deframer, Message
+from ..support.closable import Closable
+from ..support.programs import find_program
 from .device import Reply
 from .flash_file import FILE_BYTES, FlashFile
 
@@ -30,11 +30,12 @@ def mps2_options(flash: FlashFile) -> list[str]:
 def qemu_command(firmware: Path, machine_options: Sequence[str]) -> list[str]:
     """QEMU with no window, monitor or network. Add a `-serial` option."""
     quiet = ["-display", "none", "-monitor", "none", "-nic", "none"]
-    return [find_tool("qemu-system-arm"), *machine_options, *quiet, "-kernel", str(firmware)]
+    program = find_program("qemu-system-arm", "qemu-system-arm")
+    return [program, *machine_options, *quiet, "-kernel", str(firmware)]
 
 
-class QemuBoard:
-    """A `RelayDevice`. It answers once made; close it afterwards, or use it in a `with` block."""
+class QemuBoard(Closable):
+    """A `RelayDevice`. It answers once made."""
 
     def __init__(self, firmware: Path, machine_options: Sequence[str]) -> None:
         self._command = qemu_command(firmware, machine_options)
@@ -47,14 +48,11 @@ class QemuBoard:
         self._uart, theirs = socket.socketpair()
         self._uart.settimeout(_STALL_S)
         with theirs:
+            # The UART holds one byte, so QEMU's threads would wake each other for each. A multiplexer puts
+            # a buffer between them; no byte has the value of its escape key.
+            uart = ["-chardev", f"socket,id=uart,fd={theirs.fileno()},mux=on", "-echr", "256"]
             self.process = subprocess.Popen(
-                [
-                    *self._command,
-                    "-chardev",
-                    f"socket,id=uart,fd={theirs.fileno()}",
-                    "-serial",
-                    "chardev:uart",
-                ],
+                [*self._command, *uart, "-serial", "chardev:uart"],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
@@ -109,9 +107,3 @@ class QemuBoard:
     def close(self) -> None:
         with self.process, self._uart:
             self.process.kill()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -9,7 +9,7 @@ import numpy as np
 from ..hil.smp_protocol import Code, Command, Deframer, Message, model_id
 from ..models.image import FORMAT, SurfaceShape
 from ..models.integer import Ranking
-from ..support.arrays import Indices
+from ..support.arrays import Indices, States
 from .device import Reply
 from .flash_file import FlashFile
 from .smp_slots import Refusal, SlotPair, Stored
@@ -46,8 +46,8 @@ def _parse(body: bytes | None) -> Fields:
 class EmulatedSmpBoard:
     """A `Device` whose flash is `flash`."""
 
-    def __init__(self, flash: FlashFile, name: str = "risfleet emulator") -> None:
-        self._flash, self._name = flash, name
+    def __init__(self, flash: FlashFile) -> None:
+        self._flash = flash
         handlers: dict[Command, Callable[[Fields], Fields]] = {
             Command.ECHO: self._echo,
             Command.READ_ECHO: self._echo,
@@ -83,6 +83,11 @@ class EmulatedSmpBoard:
     def surface(self) -> SurfaceShape:
         running = self._slots.running
         return (running and running.image.surface) or self._flash.surface
+
+    @property
+    def states(self) -> States:
+        """The pattern in force, row by row."""
+        return self.surface.unpack(self._pattern)
 
     def _answer(self, message: Message) -> bytes:
         try:
@@ -130,7 +135,7 @@ class EmulatedSmpBoard:
     def _info(self, _: Fields) -> Fields:
         return {
             "risfleet": FORMAT,
-            "board": self._name,
+            "board": "risfleet emulator",
             **self.surface._asdict(),
             "any_surface": self._flash.any_surface,
             "image_bytes": self._slots.capacity,

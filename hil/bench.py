@@ -19,8 +19,6 @@ class Bench:
     def __init__(self, surface: BoardSurface, meter: Meter) -> None:
         self.surface = surface
         self._meter = meter
-        self.readings = 0
-        self.retaken = 0
 
     def set_pattern(self, states: States) -> None:
         self.surface.set_pattern(states, read_back=False)
@@ -33,9 +31,7 @@ class Bench:
         for _ in range(_ATTEMPTS):
             power_dbm = self._meter.read_dbm()
             if self.surface.confirm_pattern():
-                self.readings += 1
                 return power_dbm
-            self.retaken += 1
         raise HardwareError(
             f"the board lost its pattern during {_ATTEMPTS} readings in a row; check its power supply"
         )

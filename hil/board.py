@@ -5,12 +5,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from ..radio.panel import Panel
 from ..support.arrays import States
+from ..support.closable import Closable
 from ..support.errors import InputError
 from .errors import HardwareError, LinkFault, LinkLost
 from .serial_link import SerialLink
@@ -49,7 +50,7 @@ def checked_states(states: States, rows: int, columns: int, state_count: int) ->
     return flat
 
 
-class Board(ABC):
+class Board(Closable, ABC):
     """A surface on a serial port. Making one opens the port and identifies the board.
 
     A driver supplies `identify`, `send_pattern` and `fetch_pattern`. Each makes one attempt and raises
@@ -216,9 +217,3 @@ class Board(ABC):
     def close(self) -> None:
         """Free the port. The board keeps its pattern."""
         self.link.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

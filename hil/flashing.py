@@ -40,7 +40,7 @@ def mounted(image: Image, rotation_deg: int = 0, mirrored: bool = False) -> Imag
     tile = TileSettings.parse({"port": "any", "rotation_deg": rotation_deg, "mirrored": mirrored}, "mounting")
     if (seen := image.surface) is None or not (rotation_deg or mirrored):
         return image
-    own = SurfaceShape(seen.columns, seen.rows, seen.bits) if rotation_deg % 180 else seen
+    own = seen.turned if rotation_deg % 180 else seen
     places = np.argsort(element_order([(own.rows, own.columns)], [tile]).ravel())
     count = len(image.patterns) // seen.pattern_bytes
     patterns = b"".join(own.pack(seen.unpack(image.pattern(index))[places]) for index in range(count))

@@ -1,11 +1,11 @@
 """Results of checks as JUnit XML, which CI servers display."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..support.files import write_atomically
+from ..support.text import printable
 from .board_checks import CheckResult
 
 _TAGS = {"failed": "failure", "skipped": "skipped"}
@@ -23,18 +23,13 @@ def write_junit(
         "time": f"{sum(result.seconds for result in results):.3f}",
     }
     root = ElementTree.Element("testsuites", totals)
-    suite = ElementTree.SubElement(root, "testsuite", totals, name=_printable(suite_name))
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=printable(suite_name))
     for result in results:
         case = ElementTree.SubElement(
             suite, "testcase", classname=group, name=result.name, time=f"{result.seconds:.3f}"
         )
         if result.outcome in _TAGS:
-            ElementTree.SubElement(case, _TAGS[result.outcome], message=_printable(result.detail))
-        ElementTree.SubElement(case, "system-out").text = _printable(result.detail)
+            ElementTree.SubElement(case, _TAGS[result.outcome], message=printable(result.detail))
+        ElementTree.SubElement(case, "system-out").text = printable(result.detail)
     ElementTree.indent(root)
     write_atomically(path, ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n")
-
-
-def _printable(text: str) -> str:
-    """XML cannot hold control characters, and a board's name for itself might."""
-    return re.sub(r"[\x00-\x1f]", "?", text)

@@ -4,11 +4,12 @@ import math
 import re
 import time
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..support.closable import Closable
+from ..support.errors import InputError
 from ..support.user_code import load_callable
 from .errors import HardwareError
 from .scpi import ScpiInstrument
@@ -18,7 +19,7 @@ _PLAUSIBLE_DBM = (-300.0, 100.0)
 _MILLIWATTS = {"mW": 1.0, "W": 1000.0}
 
 
-class PowerMeter:
+class PowerMeter(Closable):
     """A `Meter` on `source`, which returns one value, or a trace whose peak is taken."""
 
     def __init__(
@@ -30,6 +31,10 @@ class PowerMeter:
         averages: int = 1,
         name: str = "the meter",
     ) -> None:
+        if unit not in ("dBm", *_MILLIWATTS) or averages < 1 or not settle_s >= 0:
+            raise InputError(
+                "a meter takes a `unit` of dBm, mW or W, `averages` from 1 and `settle_s` from 0"
+            )
         self.name = name
         self._source = source
         self._unit = unit
@@ -63,15 +68,6 @@ class PowerMeter:
                 "check the unit, and that a measurement has finished and holds only levels"
             )
         return dbm
-
-    def close(self) -> None:
-        """Free the instrument, if there is one."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class ScpiMeter(PowerMeter):

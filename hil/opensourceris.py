@@ -1,10 +1,9 @@
 """The driver for the OpenSourceRIS board with its stock firmware (github.com/mheinri/OpenSourceRIS)."""
 
-import numpy as np
-
 from ..radio.opensourceris import opensourceris_panel
 from ..radio.panel import Panel
 from ..support.arrays import States
+from ..support.hex_states import states_from_hex, states_to_hex
 from .board import Board, BoardInfo
 from .errors import LinkFault
 
@@ -29,11 +28,11 @@ class OpenSourceRis(Board):
         return BoardInfo("OpenSourceRIS", 16, 16, serial_number=serial_number.decode(), details=details)
 
     def send_pattern(self, states: States) -> None:
-        self.ask(b"!0x%s\n" % np.packbits(states).tobytes().hex().upper().encode(), b"#OK")
+        self.ask(b"!0x%s\n" % states_to_hex(states).encode(), b"#OK")
 
     def fetch_pattern(self) -> States:
         digits = self.ask(b"?Pattern\n", b"#0X([0-9A-F]{64})")[1]
-        return np.unpackbits(np.frombuffer(bytes.fromhex(digits.decode()), np.uint8))
+        return states_from_hex(digits.decode())
 
     def resynchronise(self) -> None:
         # Replies keep their order, so once a harmless query is answered no late #OK can follow. Two

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from ..support.closable import Closable
 from ..support.errors import InputError
 from .errors import HardwareError
 
@@ -16,7 +17,7 @@ def is_query(command: str) -> bool:
     return "?" in re.sub(r"\"[^\"]*\"|'[^']*'", "", command)
 
 
-class ScpiInstrument:
+class ScpiInstrument(Closable):
     """The instrument at a VISA `resource`. No other is looked for. `setup` is sent on each connection."""
 
     def __init__(

@@ -8,6 +8,8 @@ from contextlib import suppress
 from .errors import HardwareError, LinkLost
 from .ports import PortTracker, open_port
 
+BITS_PER_BYTE = 10
+"""8N1: a start bit, eight data bits and a stop bit."""
 MAX_LINE_BYTES = 4096
 _POLL_S = 0.01
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import cbor2
 
+from ..support.text import printable
 from .errors import HardwareError, LinkFault
-from .serial_link import SerialLink
+from .serial_link import BITS_PER_BYTE, SerialLink
 from .smp_protocol import Command, Deframer, Message
 
 _REPLY_LIMIT_BYTES = 4096
-_BITS_PER_BYTE = 10
 _SHORTEST_SLACK_S, _LONGEST_SLACK_S = 0.1, 2.0
 
 
@@ -19,7 +19,7 @@ class Refused(HardwareError):
     """The board understood a request and said no."""
 
     def __init__(self, port: str, code: int, reason: str) -> None:
-        super().__init__(f"{port}: the board refused: {reason}")
+        super().__init__(f"{port}: the board refused: {printable(reason)}")
         self.code = code
 
 
@@ -39,7 +39,7 @@ class SmpClient:
         group, number, operation = command.value
         request = Message(group, number, operation, self._sequence, cbor2.dumps(fields))
         lines = request.encode()
-        sent_at = time.monotonic() + len(lines) * _BITS_PER_BYTE / self._link.baud
+        sent_at = time.monotonic() + len(lines) * BITS_PER_BYTE / self._link.baud
         deadline = sent_at + work_s + self._slack_s
         self._link.write(lines)
         while (line := self._link.read_line(deadline)) is not None:

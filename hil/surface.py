@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from ..support.arrays import Indices, States
+from ..support.closable import Closable
 from ..support.errors import InputError
 from .board import Board, checked_states
 from .drivers import open_board
@@ -33,7 +34,7 @@ def element_order(shapes: Sequence[tuple[int, int]], tiles: Sequence[TileSetting
     return np.block(list(rows.values()))
 
 
-class BoardSurface:
+class BoardSurface(Closable):
     """A `Surface` on real boards. Making one opens their ports. Several boards are set at the same time."""
 
     def __init__(self, settings: BoardSettings) -> None:
@@ -83,9 +84,3 @@ class BoardSurface:
 
     def close(self) -> None:
         self._opened.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -60,6 +60,11 @@ class SurfaceShape(NamedTuple):
         return -(-self.rows * self.columns * self.bits // 8)
 
     @property
+    def turned(self) -> "SurfaceShape":
+        """By a quarter."""
+        return SurfaceShape(self.columns, self.rows, self.bits)
+
+    @property
     def is_supported(self) -> bool:
         return min(self) > 0 and self.bits <= 8 and self.pattern_bytes <= MAX_PATTERN_BYTES
 

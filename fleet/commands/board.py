@@ -1,104 +1,24 @@
-"""`risfleet board`: talk to a board, or emulate one."""
+"""`risfleet board`: talk to a board, or build its firmware."""
 
 import json
 import math
-import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from ...firmware_sim.device import Device
-    from ...firmware_sim.emulator import Emulator
+from . import board_sim
+from .board_options import Baud, Driver, Mirrored, Port, RotationDeg
+from .options import Json
 
 app = typer.Typer(help="Talk to a board, or emulate one.", no_args_is_help=True)
-sim = typer.Typer(help="Run an emulated board. It prints `ready PORT` once it answers.", no_args_is_help=True)
-app.add_typer(sim, name="sim")
-
-Port = Annotated[
-    str,
-    typer.Option("--port", metavar="PORT", help="/dev/ttyUSB0, COM5, socket://HOST:N or rfc2217://HOST:N."),
-]
-Driver = Annotated[str, typer.Option(metavar="NAME", help="opensourceris, smp, or FILE.py:CLASS.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON only.")]
-Link = Annotated[Path | None, typer.Option(metavar="PATH", help="Serve on a pty, linked from this path.")]
-Tcp = Annotated[
-    int | None,
-    typer.Option(min=0, max=65535, metavar="PORT", help="Serve on this port of 127.0.0.1; 0 picks one."),
-]
-Baud = Annotated[int, typer.Option(min=0, help="Take as long as a line of this speed; 0 takes no time.")]
-FaultOptions = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--fault",
-        metavar="NAME=VALUE",
-        help="A chance for each line of drop, cut, garble, late, reset or unplug; or late_s, unplug_s, seed.",
-    ),
-]
-
-
-def make_emulator(
-    device: "Device", link: Path | None, tcp: int | None, baud: int, faults: list[str] | None
-) -> "Emulator":
-    """The emulator that the options of a `board sim` command describe."""
-    from ...firmware_sim.emulator import Emulator
-    from ...firmware_sim.faults import Faults
-    from ...support.errors import InputError
-
-    if (link is None) == (tcp is None):
-        raise InputError("give either --link PATH or --tcp PORT")
-    return Emulator(device, link=link, tcp_port=tcp or 0, baud=baud, faults=Faults.from_options(faults or ()))
-
-
-def serve_until_stopped(emulator: "Emulator", *further_lines: str) -> None:
-    """Print `ready PORT`, and serve until Ctrl-C or SIGTERM."""
-    signal.signal(signal.SIGTERM, lambda *_: emulator.stop())
-    with suppress(KeyboardInterrupt):
-        print("\n".join([f"ready {emulator.port}", *further_lines]), flush=True)
-        emulator.serve()
-
-
-@sim.command("opensourceris")
-def sim_opensourceris(
-    link: Link = None,
-    tcp: Tcp = None,
-    baud: Baud = 0,
-    fault: FaultOptions = None,
-    serial_number: Annotated[int, typer.Option(min=0, max=999, help="The board's serial number.")] = 0,
-    meter: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, metavar="PORT", help="Also serve a SCPI power meter; 0 picks a port."),
-    ] = None,
-    scenario: Annotated[str, typer.Option(metavar="NAME|FILE", help="The meter's channel.")] = "bench",
-    site: Annotated[str | None, typer.Option(metavar="NAME", help="That scenario's site.")] = None,
-    meter_fault: Annotated[
-        Literal["max-hold", "lag", "deaf"] | None, typer.Option(help="Spoil the meter's readings.")
-    ] = None,
-    measurement_s: Annotated[float, typer.Option(min=0, max=60, help="What a measurement takes.")] = 0.0,
-) -> None:
-    """The OpenSourceRIS board with its stock firmware, true to the byte, and a meter that reads it."""
-    from ...firmware_sim.opensourceris import EmulatedOpenSourceRis
-
-    board = EmulatedOpenSourceRis(serial_number)
-    if meter is None:
-        if site or meter_fault or measurement_s or scenario != "bench":
-            raise typer.BadParameter("the meter's options need it", param_hint="--meter")
-        serve_until_stopped(make_emulator(board, link, tcp, baud, fault))
-        return
-
-    from ...firmware_sim.meter_server import MeterServer
-    from ..bench.emulation import emulated_meter
-    from ..scenario_files import load_scenario
-
-    instrument = emulated_meter(board, load_scenario(scenario), site, meter_fault)
-    with MeterServer(instrument, meter, measurement_s) as server:
-        serve_until_stopped(make_emulator(board, link, tcp, baud, fault), f"meter {server.resource}")
+app.add_typer(board_sim.app, name="sim")
 
 
 @app.command("list")
-def list_(as_json: AsJson = False) -> None:
+def list_(as_json: Json = False) -> None:
     """List this computer's serial ports, and mark known boards. Opens none of them."""
     from dataclasses import asdict
 
@@ -116,14 +36,15 @@ def list_(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def info(port: Port, driver: Driver = "opensourceris", as_json: AsJson = False) -> None:
+def info(port: Port, driver: Driver = "opensourceris", baud: Baud = None, as_json: Json = False) -> None:
     """Show what a board is, and the pattern that it holds."""
     from dataclasses import asdict
 
     from ...hil.drivers import open_board
     from ...hil.patterns import as_hex, picture
+    from ...support.text import printable
 
-    with open_board(port, driver) as board:
+    with open_board(port, driver, baud=baud) as board:
         states = board.read_pattern()
     facts = {"port": port, **asdict(board.info)}
     facts |= facts.pop("details") | {"pattern": as_hex(states, board.info.state_count)}
@@ -131,7 +52,7 @@ def info(port: Port, driver: Driver = "opensourceris", as_json: AsJson = False) 
         print(json.dumps(facts))
         return
     for name, value in facts.items():
-        print(f"{name.replace('_', ' '):<15} {'-' if value in ('', None) else value}")
+        print(printable(f"{name.replace('_', ' '):<15} {'-' if value in ('', None) else value}"))
     print(picture(states, board.info.columns, board.info.state_count))
 
 
@@ -150,11 +71,12 @@ def set_(
     pitch_mm: Annotated[
         str | None, typer.Option(metavar="ACROSS[,DOWN]", help="For --angle, if the driver has no pitch.")
     ] = None,
-    rotation_deg: Annotated[int, typer.Option(help="The board is turned clockwise: 90, 180 or 270.")] = 0,
-    mirrored: Annotated[bool, typer.Option("--mirrored", help="It counts columns from the right.")] = False,
+    rotation_deg: RotationDeg = 0,
+    mirrored: Mirrored = False,
     read_back: Annotated[bool, typer.Option(help="Check the pattern by reading it back.")] = True,
     driver: Driver = "opensourceris",
-    as_json: AsJson = False,
+    baud: Baud = None,
+    as_json: Json = False,
 ) -> None:
     """Set a pattern, check that the board holds it, and draw it as seen from the front."""
     from ...hil.patterns import as_hex, mounted_panel, named_pattern, picture, steered_pattern
@@ -169,7 +91,7 @@ def set_(
     if pitch and min(pitch) <= 0:
         raise InputError("--pitch-mm must be above 0")
     mounting = {"rotation_deg": rotation_deg, "mirrored": mirrored, "read_back": read_back}
-    settings = BoardSettings.parse({"port": port, "driver": driver, **mounting}, "board set")
+    settings = BoardSettings.parse({"port": port, "driver": driver, "baud": baud, **mounting}, "board set")
     with BoardSurface(settings) as surface:
         if pattern is not None:
             states = named_pattern(surface, pattern, pattern_id)
@@ -182,6 +104,49 @@ def set_(
         print(json.dumps({"pattern": digits, "read_back": read_back}))
     else:
         print(f"{picture(states, surface.columns, surface.state_count)}\n{digits}")
+
+
+@app.command()
+def infer(
+    features: Annotated[Path, typer.Argument(metavar="FEATURES.npy", help="One sample in each row.")],
+    port: Port,
+    driver: Annotated[str, typer.Option(metavar="NAME", help="Only smp boards run models.")] = "smp",
+    baud: Baud = None,
+    as_json: Json = False,
+) -> None:
+    """Have a board's model choose for each sample. Its pattern stays as it is."""
+    from ...hil.drivers import find_driver
+    from ...hil.smp_board import SmpBoard
+    from ...support.errors import InputError
+
+    if not issubclass(board_type := find_driver(driver), SmpBoard):
+        raise InputError(f"a board with the driver {driver!r} runs no models; that takes risfleet's firmware")
+    with board_type(port, baud=baud) as board:
+        choices, clipped = board.choose(features)
+    if clipped:
+        print(
+            f"note: {clipped:,} of {len(choices):,} samples lie far outside the model's calibration and were "
+            "clipped; flash it with a --calibration that covers them",
+            file=sys.stderr,
+        )
+    print(json.dumps({"choices": choices}) if as_json else "\n".join(map(str, choices)))
+
+
+@app.command()
+def firmware(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="stm32f446, mps2-an386, or your own PORT.c.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the .elf and .bin files go.")] = Path(
+        "build"
+    ),
+    cpu: Annotated[str, typer.Option(help="For your own port, as gcc's -mcpu.")] = "cortex-m4",
+) -> None:
+    """Build risfleet's firmware for a microcontroller. Needs arm-none-eabi-gcc."""
+    from ...firmware.build import CORE, build_firmware
+
+    binary = build_firmware(target, out, cpu).with_suffix(".bin")
+    print(f"built {binary} ({binary.stat().st_size:,} bytes) from the sources in {CORE.parent}")
 
 
 def _pair(text: str, option: str, repeat: bool = False) -> tuple[float, float]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .board import AsJson
-from .smp_board import LineBaud
+from .board_options import Baud, Mirrored, RotationDeg
+from .options import Json
 
 if TYPE_CHECKING:
     from ...hil.flashing import Flashed
@@ -33,16 +33,16 @@ def flash(
     min_agreement: Annotated[
         float, typer.Option(min=0, max=1, help="Refuse if int8 and float choose alike less often.")
     ] = 0.95,
-    rotation_deg: Annotated[int, typer.Option(help="The board is turned clockwise: 90, 180 or 270.")] = 0,
-    mirrored: Annotated[bool, typer.Option("--mirrored", help="It counts columns from the right.")] = False,
+    rotation_deg: RotationDeg = 0,
+    mirrored: Mirrored = False,
     save_image: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the image, for SMP tools.")
     ] = None,
     save_reference: Annotated[
         Path | None, typer.Option(metavar="FILE.onnx", help="Write the integer-only reference graph.")
     ] = None,
-    baud: LineBaud = None,
-    as_json: AsJson = False,
+    baud: Baud = None,
+    as_json: Json = False,
 ) -> None:
     """Quantise a model, upload it, try it on each board, and only then confirm it."""
     from dataclasses import replace

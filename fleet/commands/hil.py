@@ -9,24 +9,24 @@ from typing import Annotated, Literal
 
 import typer
 
-from .board import AsJson, Driver, Port
-from .options import Assignments, chosen_scenario
+from .board_options import Baud, Driver, Port, RealSite
+from .options import Assignments, Json, chosen_scenario
 
 app = typer.Typer(help="Test a board, record sweeps, or steer in closed loop.", no_args_is_help=True)
 
 BenchScenario = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file; `risfleet init bench` prints one.")
 ]
-RealSite = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if several sites have hardware.")]
 
 
 @app.command("test")
 def check(
     port: Port,
     driver: Driver = "opensourceris",
+    baud: Baud = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     max_latency_ms: Annotated[float, typer.Option(min=0, help="The limit for a pattern's median.")] = 100.0,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Check a board's identity, read-back, bits, recovery from junk and latency. Its pattern is put back."""
     from dataclasses import asdict
@@ -44,7 +44,7 @@ def check(
     if junit and not junit.absolute().parent.is_dir():
         raise InputError(f"--junit {junit}: the folder {junit.parent} does not exist")
     try:
-        board = open_board(port, driver, patience_s=5.0)
+        board = open_board(port, driver, baud=baud, patience_s=5.0)
     except HardwareError as error:
         if junit:
             write_junit(junit, port, [CheckResult("identity", "failed", str(error))])
@@ -80,7 +80,7 @@ def collect(
     drift_limit_db: Annotated[float, typer.Option(min=0, help="Flag more drift within a sweep.")] = 1.0,
     check: Annotated[bool, typer.Option(help="Test the bench first.")] = True,
     assignments: Assignments = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Record sweeps into the site's `data` table, position by position. Run it again to resume."""
     from ...controller.collecting import Route
@@ -130,7 +130,7 @@ def steer(
     repeat: Annotated[int, typer.Option(min=1, help="Steer this many times, to follow a receiver.")] = 1,
     pause_s: Annotated[float, typer.Option(min=0, max=86_400, help="The wait between repeats.")] = 0.0,
     assignments: Assignments = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time."""
     from ...hil.patterns import as_hex, picture

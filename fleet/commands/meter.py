@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .board import AsJson
-from .hil import RealSite
-from .options import Assignments, chosen_scenario
+from .board_options import RealSite
+from .options import Assignments, Json, chosen_scenario
 
 app = typer.Typer(help="Try a power meter.", no_args_is_help=True)
 
@@ -34,7 +33,7 @@ def read(
     averages: Annotated[int | None, typer.Option(help="Values averaged for a reading.")] = None,
     timeout_s: Annotated[float | None, typer.Option(help="The longest wait for an answer.")] = None,
     count: Annotated[int, typer.Option(min=1, help="How many readings to take.")] = 1,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Read a scenario's meter, or one that the options describe. Options overrule the scenario."""
     from ...hil.meters import open_meter
@@ -48,7 +47,11 @@ def read(
         settings = real_site(chosen_scenario(scenario, assignments), site).settings
         if settings.meter is None:
             raise InputError(f"site {settings.name} needs a [site.meter]")
-        values = settings.meter.model_dump()
+        # A meter of the other kind takes the place of the scenario's, and keeps only its timing.
+        other_kind = function if settings.meter.resource else resource
+        values = settings.meter.model_dump(include={"settle_s", "averages"} if other_kind else None)
+    elif site or assignments:
+        raise InputError("--site and --set need a SCENARIO")
     elif not (resource or function):
         raise InputError("give a SCENARIO, or --resource and --query, or --function")
     source = {"resource": resource, "function": function, "query": query, "unit": unit}

@@ -12,6 +12,7 @@ import pytest
 
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.hil.errors import HardwareError
+from risfleet.hil.smp_protocol import Command
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import InputError
 
@@ -96,3 +97,9 @@ def test_a_flash_file_is_never_another_file_nor_shared(tmp_path):
     assert thesis.read_text() == "years of work"
     with FlashFile(tmp_path / "flash.bin"), pytest.raises(HardwareError, match="another emulator"):
         FlashFile(tmp_path / "flash.bin")
+
+
+def test_no_byte_on_the_line_is_a_command_to_qemu(connect):
+    client = connect("qemu")
+    client.device.receive(b"".join(bytes([byte]) + b"x" for byte in range(256)) + b"\n")
+    assert client.ask(Command.ECHO, d="still here") == {"r": "still here"}

@@ -13,12 +13,15 @@ from risfleet.controller.bench_check import BenchRefused
 from risfleet.controller.collecting import Route
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
+from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.firmware_sim.meter_server import MeterServer
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
+from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.fleet.bench.collect import collect, patterns_to_record
-from risfleet.fleet.bench.emulation import emulated_meter
+from risfleet.fleet.bench.emulation import board_shape, emulated_meter, site_for_board
 from risfleet.fleet.bench.hardware import open_bench, real_site, steer_bench
 from risfleet.fleet.scenario_files import load_scenario, scenario_text
+from risfleet.hil.drivers import open_board
 from risfleet.models.runtime import Classifier
 from risfleet.radio.sweeps import read_sweeps
 from risfleet.support.errors import InputError
@@ -41,7 +44,7 @@ def lab(tmp_path):
         def start(meter_fault=None, room=None, **faults):
             board = EmulatedOpenSourceRis(boot_s=0.02)
             room = room or load_scenario("beams", {"site.opensourceris.impairments": FLAWS, "seed": 7})
-            meter = emulated_meter(board, room, fault=meter_fault)
+            meter = emulated_meter(board, site_for_board(room, shape=board.surface), meter_fault)
             port = stack.enter_context(Emulator(board, link=tmp_path / "ris", faults=Faults(**faults))).port
             resource = stack.enter_context(MeterServer(meter)).resource
             text = scenario_text("bench").replace('"socket://127.0.0.1:5024"', json.dumps(port))
@@ -191,23 +194,40 @@ def test_a_board_that_is_not_the_sites_surface(lab):
         pass
 
 
-def test_the_emulated_bench_from_the_command_line(risfleet):
-    command = [
-        sys.executable,
-        "-m",
-        "risfleet.fleet",
-        "board",
-        "sim",
-        "opensourceris",
-        "--tcp=0",
-        "--meter=0",
-    ]
+def test_a_mistyped_search_is_refused(lab):
+    site = real_site(load_scenario(lab().path))
+    with open_bench(site) as bench, pytest.raises(InputError, match="did you mean 'sweep'"):
+        steer_bench(site, bench, "swep")
+
+
+def test_a_meter_of_the_other_kind_overrules_the_scenarios(lab, risfleet, tmp_path):
+    lab()
+    (tmp_path / "sdr.py").write_text("def read():\n    return -42.0\n")
+    assert "-42.00 dBm" in risfleet("meter", "read", "bench.toml", "--function", "sdr.py:read").stdout
+
+
+def test_an_smp_board_takes_the_surface_of_the_meters_site():
+    scenario = load_scenario("bench", {"radio.reading_noise_db": -80})
+    site = site_for_board(scenario, "two-bit")
+    with FlashFile(surface=board_shape(site)) as file:
+        meter = emulated_meter(device := EmulatedSmpBoard(file), site)
+        with Emulator(device) as emulator, open_board(emulator.port, "smp") as board:
+            board.set_pattern(site.codebook.patterns[77])
+    assert meter.noise_free_dbm() == meter.noise_free_dbm(site.codebook.patterns[77])
+    with pytest.raises(InputError, match="one board of 16 × 16"):
+        site_for_board(scenario, "two-bit", EmulatedOpenSourceRis.surface)
+
+
+@pytest.mark.parametrize("kind", ["opensourceris", "smp"])
+def test_the_emulated_bench_from_the_command_line(risfleet, kind):
+    command = [sys.executable, "-m", "risfleet.fleet", "board", "sim", kind, "--tcp=0", "--meter=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             (_, port), (_, resource) = next(process.stdout).split(), next(process.stdout).split()
             read = ["meter", "read", "--resource", resource, "--query", "READ?", "--json"]
             (all_off_dbm,) = json.loads(risfleet(*read).stdout)["power_dbm"]
-            risfleet("board", "set", "--port", port, "--angle=0", "--transmitter=-30,-10")
+            beam = ["--angle=0", "--transmitter=-30,-10", "--pitch-mm=20,13"]
+            risfleet("board", "set", "--port", port, "--driver", kind, "--baud=57600", *beam)
             assert json.loads(risfleet(*read).stdout)["power_dbm"][0] > all_off_dbm + 15
         finally:
             process.terminate()

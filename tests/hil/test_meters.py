@@ -123,3 +123,9 @@ def test_a_function_in_a_file_beside_the_scenario(tmp_path):
         meter("sdr.py:broken").read_dbm()
     with pytest.raises(InputError, match="no function or class 'wats'"):
         meter("sdr.py:wats")
+
+
+@pytest.mark.parametrize("options", [{"unit": "dbm"}, {"averages": 0}, {"settle_s": -1}])
+def test_a_meter_made_in_python_checks_its_options(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        PowerMeter(lambda: -50.0, **options)

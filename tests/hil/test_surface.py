@@ -77,4 +77,4 @@ def test_a_reading_spoilt_by_a_reset_or_a_garbled_command_is_taken_again(emulate
         for pattern in patterns[:60]:
             bench.set_pattern(pattern)
             assert bench.read_dbm() == pytest.approx(-float(pattern @ np.arange(256)) / 256)
-    assert bench.retaken >= 3
+    assert next(calls) >= 60 + 3
