@@ -1,12 +1,14 @@
 """What a lab could do without a fleet, tested on the same samples and noise as the classifier."""
 
+from functools import partial
+
 import numpy as np
 
 from ..models.features import ProbeFeatures
 from ..ps.messages import Score
 from ..radio.settings import RadioSettings
 from ..support.arrays import Floats, Indices
-from .neighbours import neighbour_loss_db, neighbour_scores
+from .neighbours import Neighbours
 from .samples import Samples, drops_db
 from .steering import choose_recorded, reading_count
 
@@ -24,11 +26,10 @@ def score_baselines(
     assert test.probes_dbm is not None
     patterns = test.readings_dbm.shape[1]
     readings = reading_count(features, patterns)
-    drop_db = drops_db(train.readings_dbm)
     few = train.thinned(_SWEEPS_FOR_TUNING)
-    neighbours = min(_NEIGHBOUR_COUNTS, key=lambda count: neighbour_loss_db(features, few, None, count))
-    nearest_scores = neighbour_scores(train.features, drop_db, test.features, neighbours)
-    subset = best_subset(drop_db, min(readings, patterns))
+    neighbours = min(_NEIGHBOUR_COUNTS, key=partial(Neighbours(few).loss_db, features, few, None))
+    nearest_scores = Neighbours(train).scores(train.features, test.features, neighbours)
+    subset = best_subset(drops_db(train.readings_dbm), min(readings, patterns))
     choices = {
         "exhaustive": (test.readings_dbm.argmax(axis=1), patterns),
         "best_probe": (subset[test.readings_dbm[:, subset].argmax(axis=1)], len(subset)),

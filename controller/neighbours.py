@@ -1,29 +1,62 @@
 """Choosing a pattern from the sweeps whose probe readings are most alike."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..models.features import ProbeFeatures
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Indices
 from .samples import Samples, drops_db
 from .steering import choose_recorded
 
 _DISTANCES_AT_ONCE = 60_000
+_PAIRS_FOR_A_TREE = 100_000_000
+"""With fewer, comparing every pair takes less time than importing SciPy."""
 _SMOOTHING = 1e-3
 _POWER = 4.0
 
+_Weights = Iterator[tuple[Floats, Indices | slice]]
+"""For a few queries at a time: their weights (queries, k) on k known sweeps, and which sweeps those are."""
 
-def neighbour_scores(known: Floats, known_drops_db: Floats, queries: Floats | None, count: int) -> Floats:
-    """Each pattern's merit at the `count` sweeps nearest to each query, weighted by nearness: (queries, C).
 
-    `known` (n, P) are the features of sweeps whose patterns lay `known_drops_db` (n, C) below their best.
-    With no `queries`, each known sweep is judged by the others.
-    """
+class Neighbours:
+    """Steers by known sweeps. Their features come with each call, since a search tries many probes."""
+
+    def __init__(self, known: Samples) -> None:
+        assert known.readings_dbm is not None
+        merits = np.minimum(drops_db(known.readings_dbm), 30, dtype=np.float32)
+        merits *= np.float32(-_POWER * np.log(10) / 10)
+        self._merits = np.exp(merits, out=merits)
+
+    def scores(self, known: Floats, queries: Floats | None, count: int) -> Floats:
+        """Each pattern's merit at the `count` sweeps nearest to each query, weighted by nearness.
+
+        With no `queries`, each of the `known` is judged by the others.
+        """
+        count = max(min(count, len(known) - (queries is None)), 1)
+        if queries is not None and len(known) * len(queries) >= _PAIRS_FOR_A_TREE:
+            pieces = _weights_by_tree(known, queries, count)
+        else:
+            pieces = _weights_by_pairs(known, queries, count)
+        return np.concatenate([weights @ self._merits[rows] for weights, rows in pieces])
+
+    def loss_db(self, features: ProbeFeatures, sweeps: Samples, known: Floats | None, count: int) -> float:
+        """The mean loss of `sweeps`. With no `known` features, they are the known sweeps themselves."""
+        assert sweeps.readings_dbm is not None
+        assert sweeps.probes_dbm is not None
+        if known is None:
+            scores = self.scores(sweeps.features, None, count)
+        else:
+            scores = self.scores(known, sweeps.features, count)
+        choices = choose_recorded(features, sweeps.probes_dbm, scores, sweeps.readings_dbm)
+        chosen_dbm = sweeps.readings_dbm[np.arange(len(choices)), choices]
+        return float((sweeps.readings_dbm.max(axis=1) - chosen_dbm).mean())
+
+
+def _weights_by_pairs(known: Floats, queries: Floats | None, count: int) -> _Weights:
     own = queries is None
     queries = known if queries is None else queries
-    count = max(min(count, len(known) - own), 1)
-    merits = np.exp(np.minimum(known_drops_db, 30, dtype=np.float32) * np.float32(-_POWER * np.log(10) / 10))
     doubled, squares = -2 * known.T, np.einsum("ij,ij->i", known, known)
-    scores = np.empty((len(queries), merits.shape[1]), np.float32)
     step = max(_DISTANCES_AT_ONCE // len(known), 16)
     for start in range(0, len(queries), step):
         piece = queries[start : start + step]
@@ -33,18 +66,15 @@ def neighbour_scores(known: Floats, known_drops_db: Floats, queries: Floats | No
         if own:
             np.fill_diagonal(squared[:, start:], 1e30)
         near = squared <= np.partition(squared, count - 1, axis=1)[:, count - 1 : count]
-        used = near.any(axis=0) if count * len(piece) < len(known) else slice(None)
-        scores[start : start + step] = (near[:, used] / squared[:, used]) @ merits[used]
-    return scores
+        used = np.flatnonzero(near.any(axis=0)) if count * len(piece) < len(known) else slice(None)
+        yield near[:, used] / squared[:, used], used
 
 
-def neighbour_loss_db(features: ProbeFeatures, sweeps: Samples, known: Samples | None, count: int) -> float:
-    """The mean loss of `sweeps` when steered by their neighbours among `known`, or else among themselves."""
-    reference = known or sweeps
-    assert reference.readings_dbm is not None
-    assert sweeps.readings_dbm is not None
-    assert sweeps.probes_dbm is not None
-    queries = sweeps.features if known else None
-    scores = neighbour_scores(reference.features, drops_db(reference.readings_dbm), queries, count)
-    choices = choose_recorded(features, sweeps.probes_dbm, scores, sweeps.readings_dbm)
-    return float(np.take_along_axis(drops_db(sweeps.readings_dbm), choices[:, None], axis=1).mean())
+def _weights_by_tree(known: Floats, queries: Floats, count: int) -> _Weights:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(known, leafsize=32, balanced_tree=False)
+    distances, nearest = tree.query(queries, range(1, count + 1))
+    weights = (1 / (np.square(distances) + _SMOOTHING)).astype(np.float32)
+    for own_weights, rows in zip(weights, np.asarray(nearest), strict=True):
+        yield own_weights[None], rows

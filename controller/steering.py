@@ -37,9 +37,11 @@ def choose(
     read, readings_dbm = np.broadcast_to(patterns, (len(scores), len(patterns))), probes_dbm[:, columns]
     if checks:
         # A pattern that was read as a probe competes anyway, so no check is spent on it.
-        ranks = -scores
-        ranks[:, patterns] = np.inf
-        guesses = np.argpartition(ranks, checks - 1, axis=1)[:, :checks]
+        left, guesses = scores.copy(), np.empty((len(scores), checks), np.intp)
+        left[:, patterns] = -np.inf
+        for guess in guesses.T:  # For a few checks this is several times faster than a partition.
+            guess[:] = left.argmax(axis=1)
+            left[np.arange(len(left)), guess] = -np.inf
         read, readings_dbm = np.hstack([read, guesses]), np.hstack([readings_dbm, read_dbm(guesses)])
     strongest = np.arange(len(scores)), readings_dbm.argmax(axis=1)
     return read[strongest], readings_dbm[strongest]

@@ -11,7 +11,7 @@ from ..ps.messages import Costs, Description, Survey
 from ..radio.sweeps import read_sweeps
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from .neighbours import neighbour_loss_db
+from .neighbours import Neighbours
 from .samples import Part, Samples, split_samples
 from .settings import Site
 
@@ -72,27 +72,30 @@ class TableData:
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 
-    def _samples(self, features: ProbeFeatures, power_dbm: Floats) -> Samples:
+    def _samples(self, features: ProbeFeatures, power_dbm: Floats, readings_dbm: Floats) -> Samples:
+        """`readings_dbm` are the codebook's columns of `power_dbm`."""
         columns = [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
-        readings_dbm, probes_dbm = power_dbm[:, self._columns], power_dbm[:, columns]
+        probes_dbm = power_dbm[:, columns]
         return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 
     def survey(self, request: Survey) -> Costs:
         """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
         limit = min(_SWEEPS_SURVEYED, max(_VALUES_SURVEYED // len(self._columns), 100))
         rows = self._rows["train"][:: -(-len(self._rows["train"]) // limit)]
-        power_dbm, losses_db = self._power_dbm[rows].astype(np.float32), []
+        power_dbm = self._power_dbm[rows].astype(np.float32)
+        readings_dbm = power_dbm.take(self._columns, axis=1)
+        neighbours, losses_db = Neighbours(Samples(power_dbm, readings_dbm=readings_dbm)), []
         for candidate in request.candidates:
             features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
-            losses_db.append(
-                neighbour_loss_db(features, self._samples(features, power_dbm), None, _NEIGHBOURS)
-            )
+            sweeps = self._samples(features, power_dbm, readings_dbm)
+            losses_db.append(neighbours.loss_db(features, sweeps, None, _NEIGHBOURS))
         return Costs(sums=np.array(losses_db) * len(rows), samples=len(rows))
 
     def samples(self, features: Features, part: Part) -> Samples:
         if not isinstance(features, ProbeFeatures):
             raise InputError('a table of sweeps needs observation.kind = "probes"')
-        return self._samples(features, self._power_dbm[self._rows[part]])
+        power_dbm = self._power_dbm[self._rows[part]]
+        return self._samples(features, power_dbm, power_dbm.take(self._columns, axis=1))
 
     def patterns(self, features: Features) -> SitePatterns | None:
         if self._codebook is None or not isinstance(features, ProbeFeatures):

@@ -17,7 +17,7 @@ from ..radio.settings import ImpairmentSettings
 from ..support.arrays import Floats
 from ..support.seeding import random_stream
 from .channel_data import SimulatedData
-from .neighbours import neighbour_loss_db
+from .neighbours import Neighbours
 from .samples import Samples, drops_db
 from .settings import Site
 
@@ -36,8 +36,9 @@ def twin_sweeps(site: Site, features: ProbeFeatures, own: Samples, count: int) -
     count = min(count, _MAX_READINGS // own.readings_dbm.shape[1])
     twin = _simulation(site, count, leakage_db, noise_db).samples(features, "train")
     twin = replace(twin, readings_dbm=twin.true_dbm)  # A simulation knows which pattern is truly best.
-    by_twin_db = neighbour_loss_db(features, own.thinned(_SWEEPS_COMPARED), twin, _NEIGHBOURS)
-    by_own_db = neighbour_loss_db(features, own.thinned(20 * _SWEEPS_COMPARED), None, _NEIGHBOURS)
+    few, more = own.thinned(_SWEEPS_COMPARED), own.thinned(20 * _SWEEPS_COMPARED)
+    by_twin_db = Neighbours(twin).loss_db(features, few, twin.features, _NEIGHBOURS)
+    by_own_db = Neighbours(more).loss_db(features, more, None, _NEIGHBOURS)
     return twin if by_twin_db <= by_own_db or len(own.features) == 1 else None
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from risfleet.controller.baselines import best_subset
 from risfleet.controller.controller import open_data
-from risfleet.controller.neighbours import neighbour_loss_db
+from risfleet.controller.neighbours import Neighbours
+from risfleet.controller.samples import Samples
 from risfleet.controller.steering import choose, steer
 from risfleet.controller.twin import twin_sweeps
 from risfleet.fleet.in_memory import run_in_memory
@@ -82,11 +83,24 @@ def test_searched_probes_beat_random_ones(trained):
         Probe(beams=rng.choice(256, 6).tolist(), phases_deg=rng.choice(360, 6).tolist()) for _ in range(16)
     ]
     data = open_data(board(train_samples=3000).sites()[0])
-    searched_db, random_db = (
-        neighbour_loss_db(features, data.samples(features, "test"), data.samples(features, "train"), 4)
-        for features in (searched, searched.model_copy(update={"probes": tuple(probes)}))
+
+    def loss_db(features):
+        known = data.samples(features, "train")
+        return Neighbours(known).loss_db(features, data.samples(features, "test"), known.features, 4)
+
+    assert loss_db(searched) < 0.7 * loss_db(searched.model_copy(update={"probes": tuple(probes)}))
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_many_queries_at_once_get_the_scores_that_a_few_get(count):
+    rng = np.random.default_rng(0)
+    known, queries = rng.normal(size=(2, 10_000, 4)).astype(np.float32)
+    neighbours = Neighbours(Samples(known, readings_dbm=rng.normal(size=(10_000, 5))))
+    by_tree, by_pairs = (
+        neighbours.scores(known, queries, count),
+        neighbours.scores(known, queries[:50], count),
     )
-    assert searched_db < 0.7 * random_db
+    np.testing.assert_allclose(by_tree[:50], by_pairs, rtol=1e-2)
 
 
 def test_a_hundred_sweeps_fit_an_earlier_model_to_a_leaky_room(trained):
