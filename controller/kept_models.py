@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from ..models.card import METADATA_KEY, SitePatterns
+from ..models.card import SitePatterns
 from ..models.runtime import Classifier
-from ..support.errors import InputError, RisfleetError
-from ..support.files import write_atomically
+from ..support.errors import RisfleetError
+from ..support.files import make_folder, write_atomically
 
 _log = logging.getLogger("risfleet.controller")
 
@@ -22,10 +22,7 @@ class KeptModels:
         self._folder = folder
         self._models: dict[str, Classifier] = {}
         if folder:
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+            make_folder(folder)
             for suffix in (".onnx", ".interim.onnx"):
                 if (path := folder / (name + suffix)).exists():
                     self._models[suffix] = Classifier.load(path)
@@ -43,7 +40,7 @@ class KeptModels:
 
             graph, suffix = load_model_from_string(model), ".interim.onnx"
             own = card.model_copy(update={"site": self._name, "patterns": patterns})
-            helper.set_model_props(graph, {METADATA_KEY: own.model_dump_json(exclude_none=True)})
+            helper.set_model_props(graph, own.metadata)
             model = graph.SerializeToString(deterministic=True)
         self._models[suffix] = Classifier(model)
         if self._folder:

@@ -98,6 +98,11 @@ class ModelCard(Settings):
             ) from error
 
     @property
+    def metadata(self) -> dict[str, str]:
+        """The card as an ONNX file holds it."""
+        return {METADATA_KEY: self.model_dump_json(exclude_none=True)}
+
+    @property
     def codebook(self) -> States | None:
         """(C, Q), in a site's model."""
         return self.patterns.states[: len(self.pattern_names)] if self.patterns else None

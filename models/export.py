@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, load_model_from_string, numpy_helper
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.files import read_bytes
-from .card import METADATA_KEY, ModelCard
+from .card import ModelCard
 from .mlp import Mlp
 from .runtime import MAX_MODEL_BYTES, Classifier
 
@@ -19,7 +19,7 @@ OPSET = 13
 
 def export_onnx(network: Mlp, weights: Floats, card: ModelCard) -> bytes:
     """A model from `features` (n, F) to `scores` (n, C). The same arguments give the same bytes."""
-    return mlp_onnx(network, weights, {METADATA_KEY: card.model_dump_json(exclude_none=True)})
+    return mlp_onnx(network, weights, card.metadata)
 
 
 def mlp_onnx(network: Mlp, weights: Floats, metadata: dict[str, str], *, tanh: bool = False) -> bytes:

@@ -11,7 +11,7 @@ from torch import nn
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.user_code import blamed_on, short_reference
-from .card import METADATA_KEY, ModelCard
+from .card import ModelCard
 from .runtime import Classifier
 from .torch_network import TorchNetwork
 
@@ -85,7 +85,7 @@ class TorchExporter:
         for stored in self._model.graph.initializer:
             if stored.name in tensors:
                 stored.CopyFrom(numpy_helper.from_array(tensors[stored.name].detach().numpy(), stored.name))
-        helper.set_model_props(self._model, {METADATA_KEY: card.model_dump_json(exclude_none=True)})
+        helper.set_model_props(self._model, card.metadata)
         exported = bytes(self._model.SerializeToString(deterministic=True))
 
         with blamed_on(self._network.reference), torch.no_grad():
