@@ -35,6 +35,12 @@ def _shared_trainer(name: TrainerName, network: Mlp, thread: int) -> Trainer:
     return make_trainer(name, network)
 
 
+@lru_cache(maxsize=1)
+def _shared_classifier(model: bytes) -> Classifier:
+    """The controllers of one process are all sent the fleet's model."""
+    return Classifier(model)
+
+
 class Learner:
     """Each answer depends on the request and the site's data alone, never on earlier requests."""
 
@@ -153,7 +159,7 @@ class Learner:
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         features, test, radio = self._prepare.features, self._test, self._site.radio
-        scores = Classifier(request.model).scores(test.features)
+        scores = _shared_classifier(request.model).scores(test.features)
         if not isinstance(features, ProbeFeatures) or test.probes_dbm is None or test.readings_dbm is None:
             return Evaluation(score=test.score(scores.argmax(axis=1), 0, radio))
         choices = choose_recorded(features, test.probes_dbm, scores, test.readings_dbm)

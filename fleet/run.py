@@ -1,6 +1,5 @@
 """`run`: a parameter server on this machine, and its controllers here or on a Dask cluster."""
 
-import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,9 +9,9 @@ from ..ps.access import Gate, Pass
 from ..ps.keys import keys_for_one_run
 from ..ps.sockets import ServerSocket
 from ..ps.training import Observer
-from ..support.errors import InputError
 from .descriptors import allow_sockets
 from .limits import check_memory
+from .process_pool import check_processes, usable_cores
 from .run_folder import RunFolder
 from .run_lock import only_writer
 from .scenario import Scenario
@@ -39,8 +38,7 @@ def run(
     machine, or on the workers of the Dask scheduler at the URL `cluster`. As with any use of
     multiprocessing, a script must call this under `if __name__ == "__main__":`.
     """
-    if processes is not None and processes < 1:
-        raise InputError("processes must be at least 1")
+    check_processes(processes)
     allow_sockets(len(scenario.site))
     fleet = _here(scenario, processes) if cluster is None else _on_cluster(scenario, processes, cluster)
     with only_writer(Path(out)):
@@ -54,7 +52,7 @@ def _here(scenario: Scenario, processes: int | None) -> _Fleet:
     check_memory(scenario)
     # Other users of this machine can reach a loopback port, so each controller gets a password.
     passwords = {secrets.token_hex().encode(): name for name in scenario.names}
-    groups = _groups(scenario, list(map(Pass, passwords)), processes or max(os.cpu_count() or 1, 4))
+    groups = _groups(scenario, list(map(Pass, passwords)), processes or max(usable_cores(), 4))
     allow_sockets(0, len(groups[0]))
     with closing(LocalWorkers(groups, scenario.faults)) as workers:
         workers.start()

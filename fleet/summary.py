@@ -1,8 +1,10 @@
 """summary.json: the figures of a finished run."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from ..ps.messages import Score
 from ..ps.training import Outcome
 from ..support.user_code import short_reference
 from .scenario import Scenario
@@ -25,8 +27,6 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
         }
         for site, result in outcome.sites.items()
     ]
-    accuracies = [site["accuracy"] for site in sites]
-    losses_db = [site["loss_db"] for site in sites if site["loss_db"] is not None]
     state = outcome.state
     return {
         "format": 1,
@@ -40,10 +40,19 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
         "bytes_up": state.bytes_up,
         "bytes_down": state.bytes_down,
         "train_seconds": state.train_seconds,
+        **fleet_figures([result.evaluation.score for result in outcome.sites.values()]),
+        "sites": sites,
+        "missing_sites": [name for site, name in enumerate(scenario.names) if site not in outcome.sites],
+    }
+
+
+def fleet_figures(scores: Sequence[Score]) -> dict[str, float | None]:
+    """The mean and the worst over sites."""
+    accuracies = [score.accuracy for score in scores]
+    losses_db = [score.loss_db for score in scores if score.loss_db is not None]
+    return {
         "mean_accuracy": fmean(accuracies),
         "worst_accuracy": min(accuracies),
         "mean_loss_db": fmean(losses_db) if losses_db else None,
         "worst_loss_db": max(losses_db, default=None),
-        "sites": sites,
-        "missing_sites": [name for site, name in enumerate(scenario.names) if site not in outcome.sites],
     }

@@ -115,3 +115,8 @@ class FaultSettings(Settings):
     """A connection that carries no heartbeat for this long is dropped."""
     give_up_s: float = Field(default=600.0, gt=0, le=1e7)
     """How long the server goes on without a quorum, and a controller without a server."""
+
+    @property
+    def heartbeat_interval_s(self) -> float:
+        """How often the server pings, and a working controller says that it is busy."""
+        return min(1.0, self.silence_s / 4)

@@ -73,6 +73,7 @@ def show_run(
     from rich.console import Console
 
     from ..progress import Progress
+    from ..secure_uplink.summary import check_uploaded
     from ..tables import closing_tables
 
     try:
@@ -83,11 +84,12 @@ def show_run(
         raise Interrupted("interrupted" + f"; go on with --resume --out {folder}" * begun) from None
     if as_json:
         print(json.dumps(summary, indent=2))
-        return
-    console = Console(width=None if sys.stdout.isatty() else 120)
-    for table in closing_tables(summary):
-        console.print(table)
-    print(f"Models and figures are in {folder}; open {folder / 'report.html'}")
+    else:
+        console = Console(width=None if sys.stdout.isatty() else 120)
+        for table in closing_tables(summary):
+            console.print(table)
+        print(f"Models and figures are in {folder}; open {folder / 'report.html'}")
+    check_uploaded(summary)
 
 
 @app.command()
