@@ -16,6 +16,8 @@ _SITES_SURVEYED = 8
 _CANDIDATES = 96
 _TABLE_PASSES = 4
 """A table offers few patterns and few sweeps, so a longer search would only fit its noise."""
+_SINGLE_CANDIDATES = 256
+"""Fewer would be faster in proportion, but find worse probes."""
 
 
 def choose_features(
@@ -62,13 +64,13 @@ def _search_probes(
             costs = yield dict.fromkeys(surveyed, survey)
             losses_db = np.mean([reply.sums / reply.samples for reply in costs.values()], axis=0)
             chosen.append(candidates[losses_db.argmin()])
-        if set(chosen) == before and tables and len(pool) <= _CANDIDATES:
+        if set(chosen) == before and tables and len(pool) <= _SINGLE_CANDIDATES:
             break
     return tuple(chosen)
 
 
 def _from_pool(pool: Sequence[Probe], taken: Sequence[Probe], rng: np.random.Generator) -> list[Probe]:
-    drawn = sorted(rng.permutation(len(pool))[:_CANDIDATES])
+    drawn = sorted(rng.permutation(len(pool))[:_SINGLE_CANDIDATES])
     return [pool[index] for index in drawn if pool[index] not in taken]
 
 

@@ -1,6 +1,5 @@
 """The base of every settings type, and its errors in plain words."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -19,11 +18,12 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, Mapping):
+        if isinstance(values, dict):
+            fields = cls.model_fields
             for key, value in values.items():
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}; {suggestion(str(key), cls.model_fields)}")
-                if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                if key not in fields:
+                    raise ValueError(f"unknown key {key!r}; {suggestion(str(key), fields)}")
+                if isinstance(value, bool) and "bool" not in str(fields[key].annotation):
                     raise ValueError(f"`{key}` cannot be true or false")
         return values
 
