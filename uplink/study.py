@@ -1,17 +1,16 @@
 """The training runs behind the paper's figures, and a folder that keeps their agents."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
 from ..support.errors import InputError, RisfleetError
-from ..support.files import write_atomically
+from ..support.files import make_folder, write_atomically
 from .agent import Agent
 from .agent_settings import AgentSettings
 from .baselines import Baseline
-from .settings import Schedule, UplinkSettings
+from .settings import MAX_ELEMENTS, Schedule, UplinkSettings
 
 CHANNEL_KINDS = ("new", "fixed")
 
@@ -32,7 +31,8 @@ class Run:
 
 
 def element_counts(settings: UplinkSettings) -> list[int]:
-    return sorted({max(1, round(settings.layout.elements * factor)) for factor in (0.2, 0.6, 1, 1.4)})
+    counts = (round(settings.layout.elements * factor) for factor in (0.2, 0.6, 1, 1.4))
+    return sorted({min(max(count, 1), MAX_ELEMENTS) for count in counts})
 
 
 def planned_runs(settings: UplinkSettings, base: AgentSettings, seeds: int) -> list[Run]:
@@ -73,22 +73,24 @@ class AgentFolder:
 
     path: Path
 
-    def find(self, run: Run) -> Agent | None:
-        file = self.path / f"{run.name}.onnx"
-        if not file.exists():
-            return None
-        agent = Agent.load(file)
+    def has(self, run: Run) -> bool:
+        """Raises if the folder holds an agent of that name that was trained otherwise."""
+        return self._file(run).exists() and bool(self.load(run))
+
+    def load(self, run: Run) -> Agent:
+        agent = Agent.load(self._file(run))
         if (agent.card.uplink, agent.card.training) != (run.uplink, run.training):
             raise InputError(
-                f"{file} was trained with other settings ({agent.card.training.episodes} episodes); "
+                f"{agent.source} was trained with other settings ({agent.card.training.episodes} episodes); "
                 "give the same options as before, or choose another folder"
             )
         return agent
 
-    def train(self, run: Run, on_episode: Callable[[float], object]) -> Agent:
+    def train(self, run: Run) -> None:
         from .training import train_agent
 
-        agent = train_agent(run.uplink, run.training, on_episode=on_episode)
-        self.path.mkdir(exist_ok=True)
-        write_atomically(self.path / f"{run.name}.onnx", agent.model)
-        return agent
+        make_folder(self.path)
+        write_atomically(self._file(run), train_agent(run.uplink, run.training).model)
+
+    def _file(self, run: Run) -> Path:
+        return self.path / f"{run.name}.onnx"

@@ -13,7 +13,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
 
 from ..support.arrays import Floats
-from ..support.errors import InputError
+from ..support.errors import InputError, RisfleetError
 from .agent import Agent, AgentCard
 from .agent_settings import AgentSettings
 from .channels import Channels, seeded_draws
@@ -28,12 +28,12 @@ def train_agent(
     settings: UplinkSettings,
     training: AgentSettings,
     fixed: Channels | None = None,
-    on_episode: Callable[[float], object] = lambda reward: None,
+    on_episode: Callable[[int, float], object] = lambda done, reward: None,
 ) -> Agent:
     """Train an agent, and return the actor as it was after its best ten episodes in a row.
 
     Training on fixed channels uses `fixed`, or else the first draw of seed 0. `on_episode` is given each
-    episode's mean reward. The same arguments give the same actor on the same kind of processor.
+    episode's number and mean reward. The same arguments give the same actor on the same kind of processor.
     """
     if training.channels == "fixed":
         fixed = fixed or seeded_draws(settings.layout, 1)[0]
@@ -50,13 +50,15 @@ def train_agent(
         for episode in range(training.episodes):
             learner.learn(steps, reset_num_timesteps=episode == 0)
             rewards.append(environment.get_episode_rewards()[-1] / steps)
-            on_episode(rewards[-1])
+            on_episode(episode + 1, rewards[-1])
             recent = float(np.mean(rewards[-_EPISODES_AVERAGED:]))
             # Until a whole window has passed in learning, the rewards say little about the actor.
             warming_up = (episode + 1 - _EPISODES_AVERAGED) * steps <= training.random_steps
             if warming_up or recent > best_reward:
                 best_reward = -np.inf if warming_up else recent
                 layers = _actor_layers(learner)
+    if not all(np.isfinite(layer).all() for layer in layers):
+        raise RisfleetError("the agent's training diverged; lower its learning rates")
     card = AgentCard(
         uplink=settings, training=training, rewards=tuple(rewards), cpu_s=time.process_time() - started_s
     )

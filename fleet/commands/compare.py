@@ -50,10 +50,11 @@ def compare(
     """Run algorithms side by side, over seeds and settings; write tables and plots."""
     from ..hosts.cluster import cluster_executor
     from ..overrides import parse_variations
+    from ..progress_bar import progress_bar
     from ..studies.compare import compare as run_comparison
     from ..studies.comparison import plan_comparison
     from ..studies.paper_study import plan_paper_study
-    from ..studies.terminal import print_tables, trial_progress
+    from ..studies.terminal import print_tables
 
     changes = options.chosen_changes(assignments, seed, recipe=recipe, rounds=rounds)
     if paper and (algorithms or vary or recipe):
@@ -72,7 +73,7 @@ def compare(
     try:
         with (
             cluster_executor(cluster) if cluster else nullcontext() as executor,
-            trial_progress() as on_progress,
+            progress_bar("runs") as on_progress,
         ):
             findings = run_comparison(
                 comparison, out, executor=executor, processes=processes, on_progress=on_progress

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...support.errors import InputError, RisfleetError
+
 if TYPE_CHECKING:
     from ...uplink.settings import UplinkSettings
 
@@ -39,8 +41,6 @@ def _settings(scenario: str | None, changes: list[str] | None) -> "UplinkSetting
 
 def _check_new(out: Path) -> None:
     """Refuse before the work, not after it."""
-    from ...support.errors import InputError
-
     if out.exists():
         raise InputError(f"{out} already exists; choose another --out, or delete it")
     if not out.parent.is_dir():
@@ -91,7 +91,6 @@ def plan(
     A draw with no secure plan is reported with the constraint that failed. If no draw has one, the exit
     status is 1.
     """
-    from ...support.errors import RisfleetError
     from ...uplink.channel_files import read_channels
     from ...uplink.model import Problem
     from ...uplink.planners import open_scheme
@@ -142,7 +141,7 @@ def train(
     from ...uplink.agent_settings import AgentSettings
     from ...uplink.channel_files import read_channels
     from ...uplink.study import require_torch
-    from ..secure_uplink.progress import training_progress
+    from ..progress_bar import progress_bar
 
     settings = _settings(scenario, changes)
     fixed = read_channels(channels)[0] if Path(channels).suffix else None
@@ -162,8 +161,10 @@ def train(
     require_torch()
     from ...uplink.training import train_agent
 
-    with training_progress(training.algorithm.upper(), episodes) as on_episode:
-        agent = train_agent(settings, training, fixed, on_episode)
+    with progress_bar("episodes") as show:
+        agent = train_agent(
+            settings, training, fixed, lambda done, reward: show(done, episodes, f"reward {reward:.2f}")
+        )
     write_atomically(out, agent.model)
     print(f"Wrote {out} after {agent.card.cpu_s:.0f} s; its best reward was {max(agent.card.rewards):.2f}.")
     print(f"Plan with it: risfleet uplink plan CHANNELS.npz --planner {out}")
@@ -173,7 +174,7 @@ def train(
 def compare(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for figures, numbers and agents.")],
     agents: Annotated[
-        bool, typer.Option(help="Train and measure 20 agents too: 80 minutes, at 300 episodes.")
+        bool, typer.Option(help="Train and measure 20 agents too, at a few minutes each.")
     ] = True,
     episodes: Episodes = 300,
     seeds: Annotated[
@@ -184,6 +185,9 @@ def compare(
     strict: Strict = False,
     scenario: Scenario = None,
     changes: Changes = None,
+    processes: Annotated[
+        int | None, typer.Option(metavar="P", min=1, help="Agents to train at a time. Default: one a core.")
+    ] = None,
 ) -> None:
     """Measure the solver, TD3, DDPG and the baselines side by side, and draw the paper's figures 2 to 4."""
     from ...uplink.agent_settings import AgentSettings
@@ -192,6 +196,6 @@ def compare(
 
     comparison = Comparison(_settings(scenario, changes), draws, seed, strict)
     training = AgentSettings.parse({"episodes": episodes, "strict": strict}, "uplink compare")
-    measurements = compare_planners(comparison, out, training if agents else None, seeds)
+    measurements = compare_planners(comparison, out, training if agents else None, seeds, processes)
     print("\n".join(comparison_lines(measurements)))
     print(f"Figures and numbers are in {out}.")

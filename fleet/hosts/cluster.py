@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from importlib.metadata import version
@@ -19,6 +20,7 @@ from ..workers import Group, hosted_names
 _CONNECT_TIMEOUT_S = 10
 _WORKER_TIMEOUT_S = 600
 _WATCH_S = 0.25
+_CENSUS_S = 1.0
 _log = logging.getLogger("risfleet.cluster")
 
 
@@ -29,7 +31,7 @@ def cluster_client(url: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError as error:
         raise InputError("--cluster needs Dask; install the extra [dask]") from error
-    if not urlsplit(url if "://" in url else f"tcp://{url}").hostname:
+    if not _host_of(url):
         raise InputError(f"--cluster takes a scheduler's address, such as tcp://HOST:8786, not {url!r}")
     try:
         client: Any = Client(url, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
@@ -53,11 +55,36 @@ def cluster_client(url: str) -> Iterator[Any]:
         yield client
 
 
+def _host_of(url: str) -> str | None:
+    try:
+        return urlsplit(url if "://" in url else f"tcp://{url}").hostname
+    except ValueError:
+        return None
+
+
 @contextlib.contextmanager
 def cluster_executor(url: str) -> Iterator[Executor]:
-    """Runs functions on the cluster. What is unfinished at the end is cancelled."""
+    """Runs functions on the cluster. Work is cancelled at the end, or once workers have long been gone."""
     with cluster_client(url) as client:
-        yield client.get_executor(pure=False)
+        from distributed import KilledWorker
+
+        ended = threading.Event()
+        threading.Thread(target=_close_when_deserted, args=(client, ended), daemon=True).start()
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise RisfleetError("a run killed each worker that tried it; give workers more memory") from error
+        finally:
+            ended.set()
+
+
+def _close_when_deserted(client: Any, ended: threading.Event) -> None:
+    """Dask itself would wait for ever."""
+    with contextlib.suppress(Exception):  # The deadline has passed, or the scheduler has gone too.
+        while not ended.wait(_CENSUS_S):
+            client.wait_for_workers(1, timeout=_WORKER_TIMEOUT_S)
+        return
+    client.close()
 
 
 class ClusterWorkers:
@@ -68,7 +95,7 @@ class ClusterWorkers:
         self._tasks: list[tuple[Any, Group]] = []
         self._threads: dict[str, int] = client.nthreads()
         self.thread_count = sum(self._threads.values())
-        self.own_host: str = urlsplit(client.scheduler_comm.comm.local_address).hostname or ""
+        self.own_host: str = _host_of(client.scheduler_comm.comm.local_address) or ""
         """This machine's address towards the scheduler, which the workers can therefore reach."""
 
     def start(self, groups: Sequence[Group], url: str, faults: FaultSettings) -> None:

@@ -2,7 +2,9 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,70 +15,78 @@ from ...support.files import make_folder, write_atomically
 from ...uplink.agent_settings import AgentSettings
 from ...uplink.comparison import SOLVER, Comparison, Measurement
 from ...uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
+from ..process_pool import check_processes, finishing
+from ..progress_bar import progress_bar
 from .plots import CHANNEL_TITLES, draw_latencies, draw_rewards
-from .progress import note, training_progress
 
 FORMAT = 1
 _RESULTS = "comparison.json"
 
 
 def compare_planners(
-    comparison: Comparison, out: Path, training: AgentSettings | None, seeds: int = 1
+    comparison: Comparison,
+    out: Path,
+    training: AgentSettings | None,
+    seeds: int = 1,
+    processes: int | None = None,
 ) -> list[Measurement]:
     """Write the paper's figures 2 to 4 and their numbers into `out`; without `training`, the solver's only.
 
-    Agents are kept in `out/agents`, and those that are already there are not trained again.
+    Agents are kept in `out/agents`. Those that are not there yet are trained in `processes`, by default one
+    for each core, so a script must call this under `if __name__ == "__main__":`.
     """
+    check_processes(processes)
     folder = AgentFolder(out / "agents")
     runs = planned_runs(comparison.settings, training, seeds) if training else []
-    found = {run: folder.find(run) for run in runs}
-    missing = [run for run in runs if not found[run]]
+    missing = [run for run in runs if not folder.has(run)]
     if missing:
         require_torch("; or give --no-agents")
-    _check_same_comparison(comparison, out)
+    has_agents = _check_same_comparison(comparison, out)
+    make_folder(out)
 
-    note("Measuring the solver.")
+    _note("Measuring the solver.")
     measurements = list(comparison.measure_solver())
-    _write_results(comparison, measurements, out)
+    if not has_agents:  # Otherwise the folder holds these figures already, beside its agents'.
+        _write_results(comparison, measurements, out)
     if not runs:
         return measurements
     if missing:
-        note(
+        _note(
             f"The solver's figures are in {out}. Now training {len(missing)} agents, at a few minutes "
             "for 300 episodes. After Ctrl-C, the same command goes on; --no-agents leaves them out."
         )
-    agents = {}
-    for run in runs:
-        if not (agent := found[run]):
-            title = f"{missing.index(run) + 1}/{len(missing)} {run.name}"
-            with training_progress(title, run.training.episodes) as on_episode:
-                agent = folder.train(run, on_episode)
-        agents[run] = agent
-    note("Measuring the agents.")
+        with finishing(folder.train, missing, processes) as trained, progress_bar("agents") as show:
+            show(0, len(missing))
+            for done, (run, _) in enumerate(trained, start=1):
+                show(done, len(missing), run.name)
+    _note("Measuring the agents.")
+    agents = {run: folder.load(run) for run in runs}
     measurements += comparison.measure_agents(agents)
     draw_rewards(agents, out / "figure2-rewards.png")
     _write_results(comparison, measurements, out)
     return measurements
 
 
+def _note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 def _described(comparison: Comparison) -> dict[str, Any]:
     return {"format": FORMAT, **vars(comparison), "settings": comparison.settings.model_dump(mode="json")}
 
 
-def _check_same_comparison(comparison: Comparison, out: Path) -> None:
-    """A comparison may go on in its own folder, but does not overwrite another's results."""
+def _check_same_comparison(comparison: Comparison, out: Path) -> bool:
+    """Refuse a folder with another comparison's results. Returns whether it has this one's, with agents."""
     if not (out / _RESULTS).exists():
-        return
-    try:
-        same = _described(comparison).items() <= json.loads((out / _RESULTS).read_bytes()).items()
-    except (OSError, ValueError, AttributeError):
-        same = False
-    if not same:
-        raise InputError(f"{out} holds a comparison with other settings; choose another --out")
+        return False
+    with suppress(OSError, ValueError, AttributeError, LookupError, TypeError):
+        earlier = json.loads((out / _RESULTS).read_bytes())
+        if _described(comparison).items() <= earlier.items():
+            return any(point["planner"] == "TD3" for point in earlier["results"])
+    raise InputError(f"{out} holds a comparison with other settings; choose another --out")
 
 
 def _write_results(comparison: Comparison, measurements: Sequence[Measurement], out: Path) -> None:
-    make_folder(out)
     results = _described(comparison) | {"results": [_as_json(point) for point in measurements]}
     write_atomically(out / _RESULTS, json.dumps(results, indent=1, allow_nan=False).encode())
     for kind in CHANNEL_KINDS:

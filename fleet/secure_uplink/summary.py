@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...ps.training import Observer, RoundReport
+from ...support.errors import RisfleetError
 from ..scenario import Scenario
 
 Record = Mapping[str, Any]
@@ -63,6 +64,16 @@ def without_eavesdropper(scenario: Scenario) -> dict[str, Any] | None:
     recorder = _Recorder(scenario.names)
     figures = summarise(unheard, run_in_memory(unheard, recorder)) | uplink_summary(unheard, recorder.records)
     return {key: figures[key] for key in ("worst_accuracy", "mean_accuracy", "air_time_s", "turns")}
+
+
+def check_uploaded(summary: Mapping[str, Any]) -> None:
+    """A run in which no round had a secure plan has failed, since its global model is untrained."""
+    uplink = summary.get("uplink")
+    if uplink and 0 < summary["rounds"] == uplink["rounds_without_plan"]:
+        raise RisfleetError(
+            f"no round had a secure plan, so the global model is untrained; failed: "
+            f"{', '.join(uplink['failed'])}; ease those constraints in [uplink]"
+        )
 
 
 def uplink_lines(summary: Mapping[str, Any]) -> list[str]:

@@ -1,17 +1,14 @@
 """`compare`: runs the trials that a folder lacks, in parallel, and writes the results."""
 
-import multiprocessing
-import os
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...support.errors import InputError, RisfleetError
 from ..limits import check_memory
+from ..process_pool import check_processes, finishing
 from ..reports.pages import Section
-from ..workers import follow_launcher, interrupts_held, start_method
 from .case_results import CaseResult, default_targets
 from .comparison import Comparison
 from .folder import ComparisonFolder
@@ -43,8 +40,7 @@ def compare(
     as when training diverges, stops no other: see `CaseResult.failures`. `on_progress` is given the number
     of trials done, and of all.
     """
-    if processes is not None and processes < 1:
-        raise InputError("processes must be at least 1")
+    check_processes(processes)
     trials = {trial.key: trial for case in comparison.cases for trial in case.trials}
     for trial in () if executor else trials.values():
         check_memory(trial.scenario)
@@ -56,15 +52,15 @@ def compare(
         if on_progress:
             on_progress(len(runs) + len(failures), len(trials))
 
-    if missing := {key: trial for key, trial in trials.items() if key not in runs}:
-        with _submitted(missing, executor, processes) as keys:
+    if missing := [trial for key, trial in trials.items() if key not in runs]:
+        with finishing(_figures_or_failure, missing, processes, executor) as finished:
             tell_progress()
-            for future in as_completed(keys):
-                key = keys[future]
-                if isinstance(result := _result_of(future), str):
-                    failures[key] = result
+            for trial, result in finished:
+                if isinstance(result, str):
+                    failures[trial.key] = result
                 else:
-                    folder.save(key, runs.setdefault(key, result))
+                    runs[trial.key] = result
+                    folder.save(trial.key, result)
                 tell_progress()
 
     results = [
@@ -85,42 +81,11 @@ def compare(
     return Findings(results, sections)
 
 
-def _result_of(future: Future[Figures]) -> Figures | str:
-    """The figures, or why this trial alone failed. Bad input and lost workers end the comparison."""
+def _figures_or_failure(trial: Trial) -> Figures | str:
+    """The figures, or why this trial alone failed. Bad input ends the comparison."""
     try:
-        return future.result()
+        return run_trial(trial)
     except InputError:
         raise
     except RisfleetError as error:
         return str(error)
-    except (BrokenExecutor, MemoryError) as error:
-        raise RisfleetError(
-            "a worker was killed or ran out of memory; run it again to go on, with fewer --processes"
-        ) from error
-
-
-@contextmanager
-def _submitted(
-    trials: Mapping[str, Trial], executor: Executor | None, processes: int | None
-) -> Iterator[dict[Future[Figures], str]]:
-    """The key of each future. However the block ends, no work is left behind."""
-    others = set(multiprocessing.active_children())
-    pool = executor or ProcessPoolExecutor(
-        min(processes or os.cpu_count() or 1, len(trials)),
-        multiprocessing.get_context(start_method()),
-        initializer=follow_launcher,
-    )
-    keys: dict[Future[Figures], str] = {}
-    try:
-        with interrupts_held():  # A local pool starts its workers here.
-            for key, trial in trials.items():
-                keys[pool.submit(run_trial, trial)] = key
-        yield keys
-    finally:
-        if executor:
-            for future in keys:
-                future.cancel()
-        else:
-            for process in set(multiprocessing.active_children()) - others:
-                process.kill()
-            pool.shutdown()

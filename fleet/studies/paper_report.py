@@ -40,7 +40,7 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
     def beside_the_paper(table: PaperTable) -> Table:
         rows = [
             [
-                f"{table.symbol} = {value}",
+                str(value),
                 name,
                 *_accuracies(find(name, {table.key: value})),
                 *map("{:.2f}".format, theirs),
@@ -48,9 +48,8 @@ def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> l
             for value, figures in table.published.items()
             for name, theirs in zip(PAPER_ALGORITHMS, figures, strict=True)
         ]
-        return Table(
-            table.name, ["", "algorithm", "mean, %", "worst, %", "paper's mean", "paper's worst"], rows, 2
-        )
+        headings = [table.symbol, "algorithm", "mean, %", "worst, %", "paper's mean", "paper's worst"]
+        return Table(table.name, headings, rows, 2)
 
     as_published: list[Figure] = [final_table("As published", published), reach_table(published, targets)]
     return [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from statistics import fmean, pstdev
+from statistics import pstdev
 from typing import Any
 
 from ...controller.settings import patterns_beside
@@ -17,6 +17,7 @@ from ...ps.training import Observer, RoundReport
 from ...support.user_code import source_file
 from ..in_memory import run_in_memory
 from ..scenario import Scenario
+from ..summary import fleet_figures
 from .gradient_norms import GradientNorms
 
 FORMAT = 1
@@ -136,12 +137,4 @@ def _costs(state: Checkpoint) -> Figures:
 
 def _qualities(scores: Iterable[Score]) -> Figures:
     scores = list(scores)
-    accuracies = [score.accuracy for score in scores]
-    losses_db = [score.loss_db for score in scores if score.loss_db is not None]
-    return {
-        "mean_accuracy": fmean(accuracies),
-        "worst_accuracy": min(accuracies),
-        "accuracy_sd": pstdev(accuracies),
-        "mean_loss_db": fmean(losses_db) if losses_db else None,
-        "worst_loss_db": max(losses_db, default=None),
-    }
+    return fleet_figures(scores) | {"accuracy_sd": pstdev(score.accuracy for score in scores)}

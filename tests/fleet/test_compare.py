@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 from risfleet.controller.controller import open_data
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.overrides import parse_variations
+from risfleet.fleet.process_pool import usable_cores
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.studies.compare import compare
 from risfleet.fleet.studies.comparison import plan_comparison
@@ -203,6 +205,16 @@ def test_the_paper_study_runs_shared_settings_once_and_shows_the_published_figur
         figures = [f"{100 * ours[key]:.1f}" for key in ("mean_accuracy", "worst_accuracy")]
         assert table.rows[6][1:] == ["fgdra", *figures, "77.58", "73.62"]
     assert [row[:2] for row in sections["Theorem 1"].figures[0].rows] == [["16", "2"], ["256", "4"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")
+def test_only_the_cores_that_the_job_was_given_count():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert usable_cores() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def test_varied_values_may_be_numbers_words_or_lists():

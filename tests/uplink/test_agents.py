@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from risfleet.support.errors import InputError
+from risfleet.support.errors import InputError, RisfleetError
 from risfleet.uplink.agent import Agent
 from risfleet.uplink.agent_settings import AgentSettings
 from risfleet.uplink.baselines import Held
@@ -107,3 +107,10 @@ def test_channels_are_new_each_step_unless_fixed(draws):
         environment = UplinkEnv(UplinkSettings(), fixed)
         environment.reset(seed=0)
         assert len({environment.step(np.ones(60))[4]["latency_s"] for _ in range(3)}) == distinct
+
+
+def test_an_agent_that_diverged_is_not_returned():
+    rates = {"actor_learning_rate": 1e30, "critic_learning_rate": 1e30}
+    training = AgentSettings(episodes=1, episode_steps=20, random_steps=2, critic_layers=(8,), **rates)
+    with pytest.raises(RisfleetError, match="diverged"):
+        train_agent(UplinkSettings(), training)

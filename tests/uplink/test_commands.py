@@ -10,8 +10,10 @@ from risfleet.support.errors import InputError
 from risfleet.uplink.agent_settings import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels
 from risfleet.uplink.comparison import Comparison, Measurement
+from risfleet.uplink.compiled import compiled
 from risfleet.uplink.model import Plan, assess
 from risfleet.uplink.settings import UplinkSettings
+from risfleet.uplink.study import element_counts
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ def test_bad_input_gets_one_clear_line(risfleet, channels, arguments, message):
 def test_a_trained_agent_plans_without_torch(risfleet, tmp_path, channels):
     pytest.importorskip("stable_baselines3")
     done = risfleet("uplink", "train", "--episodes", 2, "--baseline", "fba", "--out", "agent.onnx")
-    assert "episode 2 of 2" in done.stderr
+    assert "2 of 2 episodes done, reward" in done.stderr
     script = "import sys; sys.modules['torch'] = None; from risfleet.fleet.cli import main; main()"
     arguments = [
         "uplink",
@@ -108,10 +110,22 @@ def test_compare_draws_every_figure_and_keeps_its_agents(tmp_path):
     assert (np.diff(curve("Solver", "bandwidth_hz")) < 0).all()
     assert (np.diff(curve("Solver", "model_bits")) > 0).all()
     assert len(curve("TD3", "elements")) == 4
+    before = (tmp_path / "comparison.json").read_bytes()
+    compare_planners(comparison, tmp_path, None)
+    assert (tmp_path / "comparison.json").read_bytes() == before, "the agents' figures were lost"
     with pytest.raises(InputError, match="trained with other settings"):
         compare_planners(comparison, tmp_path, training.model_copy(update={"episodes": 3}))
     with pytest.raises(InputError, match="holds a comparison with other settings"):
         compare_planners(Comparison(UplinkSettings(), draws=4), tmp_path, None)
+
+
+def test_a_comparison_stays_within_the_limit_on_elements():
+    assert element_counts(UplinkSettings(layout={"elements": 15_000})) == [3000, 9000, 15_000, 16_384]
+
+
+def test_the_solver_loads_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert compiled(lambda value: value + 1)(1) == 2
 
 
 def test_infeasible_plans_count_as_infinite_but_stay_out_of_ratios():

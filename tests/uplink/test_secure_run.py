@@ -41,9 +41,9 @@ def test_a_run_trains_whom_the_planner_picks(risfleet, tmp_path):
 
 def test_a_round_with_no_secure_plan_uploads_nothing(risfleet):
     impossible = ("--set", "uplink.min_secrecy_bps=1e9")
-    summary = json.loads(
-        risfleet("run", "secure-uplink", "--rounds", 3, "--json", *SMALL, *impossible).stdout
-    )
+    done = risfleet("run", "secure-uplink", "--rounds", 3, "--json", *SMALL, *impossible, status=1)
+    assert "no round had a secure plan" in done.stderr
+    summary = json.loads(done.stdout)
     assert (summary["bytes_up"], summary["exchanges"]) == (0, 0)
     assert (summary["uplink"]["rounds_without_plan"], summary["uplink"]["failed"]) == (3, {"secrecy": 3})
 

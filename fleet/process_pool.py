@@ -1,0 +1,68 @@
+"""Independent jobs, side by side: in processes on this machine, or on the caller's executor."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    as_completed,
+)
+from contextlib import contextmanager
+from typing import TypeVar
+
+from ..support.errors import InputError, RisfleetError
+from .workers import follow_launcher, interrupts_held, start_method
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+
+def usable_cores() -> int:
+    """Under SLURM or `taskset`, these are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def check_processes(processes: int | None) -> None:
+    if processes is not None and processes < 1:
+        raise InputError("processes must be at least 1")
+
+
+@contextmanager
+def finishing(
+    work: Callable[[_Job], _Result],
+    jobs: Sequence[_Job],
+    processes: int | None = None,
+    executor: Executor | None = None,
+) -> Iterator[Iterator[tuple[_Job, _Result]]]:
+    """Each job with its result, as it finishes. However the block ends, no work is left behind."""
+    others = set(multiprocessing.active_children())
+    pool = executor or ProcessPoolExecutor(
+        min(processes or usable_cores(), len(jobs)),
+        multiprocessing.get_context(start_method()),
+        initializer=follow_launcher,
+    )
+    futures: dict[Future[_Result], _Job] = {}
+    try:
+        with interrupts_held():  # A local pool starts its workers here.
+            for job in jobs:
+                futures[pool.submit(work, job)] = job
+        yield ((futures[future], future.result()) for future in as_completed(futures))
+    except (BrokenExecutor, MemoryError) as error:
+        raise RisfleetError(
+            "a worker was killed or ran out of memory; run it again to go on, with fewer --processes"
+        ) from error
+    except CancelledError as error:
+        raise RisfleetError("the cluster was lost, or cancelled the work; run it again to go on") from error
+    finally:
+        if executor:
+            for future in futures:
+                future.cancel()
+        else:
+            for process in set(multiprocessing.active_children()) - others:
+                process.kill()
+            pool.shutdown()
