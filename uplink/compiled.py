@@ -11,7 +11,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets them use vector instructions; infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
-_INNER_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _SOURCES = ("compiled", "objective", "lbfgs", "continuous", "quantised")
 _DIGEST = hashlib.blake2s(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES), digest_size=4
@@ -19,15 +18,15 @@ _DIGEST = hashlib.blake2s(
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile `function` on its first call, and keep the result on disk."""
+    """Compile `function` on its first call, and keep the result on disk if it can."""
     # Numba notices a change in the function's own file only. Its cache goes by name, so this covers the rest.
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder is writable, as for a service without a home.
+        return inner(function)
 
 
 def inner(function: _Function) -> _Function:
-    """For a function that only compiled ones call, and that creates no array.
-
-    Such a function need not count references to arrays, which would take a quarter of the time.
-    """
-    return cast(_Function, numba.njit(**_OPTIONS, **_INNER_OPTIONS)(function))
+    """For a function that only compiled ones call, and that is kept on disk as part of them."""
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
