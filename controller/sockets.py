@@ -9,7 +9,6 @@ import zmq
 
 from ..ps.access import Pass
 from ..ps.client import ConnectionWatch, connect, make_socket
-from ..ps.coordinator import heartbeat_interval_s
 from ..ps.messages import Busy
 from ..ps.settings import FaultSettings
 from ..ps.wire import encode
@@ -37,7 +36,7 @@ def serve_controllers(
             if watched:
                 watches.append(ConnectionWatch(socket, url, access))
             connect(socket, url)
-        with contextlib.closing(_Heartbeat(running, heartbeat_interval_s(faults))) as heartbeat:
+        with contextlib.closing(_Heartbeat(running, faults.heartbeat_interval_s)) as heartbeat:
             if not _answer(running, heartbeat, watches, faults.give_up_s):
                 raise RisfleetError(
                     f"heard nothing from {url} for {faults.give_up_s:g} s; check the address and the server"

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from ipaddress import ip_address
 
 import zmq
 from zmq.utils import z85
+
+from ..support.errors import InputError
 
 STATUS_USER = "<status>"
 """Stands for the key that may look at a fleet and not join it. No site can have this name."""
@@ -20,6 +23,13 @@ _log = logging.getLogger("risfleet.server")
 def numeric_localhost(url: str) -> str:
     """ZeroMQ binds to addresses and interfaces, and does not look up names."""
     return url.replace("tcp://localhost:", "tcp://127.0.0.1:", 1)
+
+
+def check_port(url: str) -> None:
+    """ZeroMQ would take port 70000 for 4464, and 55x5 for 55."""
+    found = re.search(r":(?:\*|([0-9]{1,5}))/?$", url)
+    if url.startswith("tcp://") and (not found or int(found[1] or 0) > 65535):
+        raise InputError(f"{url} must end in a port up to 65535, as in tcp://HOST:5555")
 
 
 def stays_on_this_machine(url: str) -> bool:

@@ -7,7 +7,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from ..support.errors import InputError
-from .access import Pass
+from .access import Pass, check_port
 from .wire import MAX_MESSAGE_BYTES
 
 _FAILED_HANDSHAKES = 4
@@ -32,6 +32,7 @@ def make_socket(
 
 
 def connect(socket: "zmq.Socket[bytes]", url: str) -> None:
+    check_port(url)
     socket.ipv6 = "[" in url
     try:
         socket.connect(url)

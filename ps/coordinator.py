@@ -25,11 +25,6 @@ class QuorumMissedError(Exception):
     """Thrown into the training when too few answered and enough are present to try again."""
 
 
-def heartbeat_interval_s(faults: FaultSettings) -> float:
-    """How often the server pings, and a working controller says that it is busy."""
-    return min(1.0, faults.silence_s / 4)
-
-
 class Coordinator(Generic[_Result]):
     """Drives `training` to its result. Times are in seconds since it was made.
 
@@ -78,7 +73,7 @@ class Coordinator(Generic[_Result]):
         """Let time pass. Call it several times a second."""
         self.roster.now_s = now_s
         if now_s >= self._next_beat_s:
-            self._next_beat_s = now_s + heartbeat_interval_s(self._faults)
+            self._next_beat_s = now_s + self._faults.heartbeat_interval_s
             self._beat()
         return self._advance()
 
@@ -117,7 +112,7 @@ class Coordinator(Generic[_Result]):
         if self._needs_everyone and self._started:
             watched |= {site for site in range(len(roster.names)) if roster.state(site) != "ready"}
         self._missed_beats = Counter({site: self._missed_beats[site] + 1 for site in watched})
-        limit = faults.silence_s / heartbeat_interval_s(faults)
+        limit = faults.silence_s / faults.heartbeat_interval_s
         if silent := [site for site, missed in self._missed_beats.items() if missed > limit]:
             self._go_on_without(silent, f"heard nothing for {faults.silence_s:g} s")
         longest_s = max(faults.task_deadline_s, faults.round_deadline_s)

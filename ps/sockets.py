@@ -1,5 +1,6 @@
 """The ZeroMQ shell round the coordinator."""
 
+import os
 import threading
 import time
 from collections import deque
@@ -11,7 +12,7 @@ from typing import Self, TypeVar
 import zmq
 
 from ..support.errors import InputError
-from .access import STATUS_USER, Gate, numeric_localhost, stays_on_this_machine
+from .access import STATUS_USER, Gate, check_port, numeric_localhost, stays_on_this_machine
 from .coordinator import Coordinator
 from .links import Outgoing
 from .messages import Ping
@@ -33,12 +34,15 @@ class ServerSocket:
     """A bound ROUTER socket that admits only those whom `gate` knows. Given `standing`, it reports status."""
 
     def __init__(self, url: str, gate: Gate, site_count: int, standing: Standing | None = None) -> None:
+        check_port(url)
         if gate.sites is None and not stays_on_this_machine(url):
             raise InputError(
                 f"--open lets anyone join, so it needs tcp://127.0.0.1:PORT or ipc://PATH, not {url}; "
                 "for other hosts, make keys with `risfleet keys` and give --keys"
             )
-        if url.startswith("ipc://") and (path := Path(url[6:])).exists() and not path.is_socket():
+        path = Path(url.removeprefix("ipc://"))
+        # Path.exists raises on a name that is too long.
+        if url.startswith("ipc://") and os.path.exists(path) and not path.is_socket():  # noqa: PTH110
             raise InputError(f"cannot listen on {url}: that would delete {path}")
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._gate = gate

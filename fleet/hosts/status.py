@@ -12,6 +12,7 @@ from ...ps.keys import read_pass
 from ...ps.status import Report, Status
 from ...ps.wire import decode_report, encode
 from ...support.errors import RisfleetError
+from ...support.text import printable
 
 _SITES_SHOWN = 32
 
@@ -55,4 +56,4 @@ def status_text(report: Report) -> str:
         lines.append(f"{site.name:<{width}}  {site.state:<7}  {counts}  {dual:>6}  {accuracy:>8}")
     if len(sites) > _SITES_SHOWN:
         lines.append(f"and {len(sites) - _SITES_SHOWN:,} more, which --json lists")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))

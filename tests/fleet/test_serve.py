@@ -12,7 +12,7 @@ from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.hosts.status import fleet_status, status_text
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
-from risfleet.ps.access import stays_on_this_machine
+from risfleet.ps.access import check_port, stays_on_this_machine
 from risfleet.ps.client import connect, make_socket
 from risfleet.ps.keys import make_keys, read_gate, read_pass
 from risfleet.ps.training import Observer
@@ -132,6 +132,20 @@ def test_an_open_server_refuses_any_other_address(tmp_path, scenario):
     with pytest.raises(InputError, match="--open lets anyone join"):
         serve(scenario, "nowhere://", tmp_path / "run", keys=None)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("port", ["70000", "55x5", ""])
+def test_a_mistyped_port_is_not_taken_for_another(port):
+    with pytest.raises(InputError, match="a port up to 65535"):
+        check_port(f"tcp://127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"), [("tcp://127.0.0.1:65536", "a port up to"), ("ipc://" + "a" * 300, "cannot listen")]
+)
+def test_an_unusable_address_is_a_clear_error(tmp_path, scenario, url, cause):
+    with pytest.raises(InputError, match=cause):
+        serve(scenario, url, tmp_path / "run", keys=None)
 
 
 def test_an_ipc_address_never_replaces_a_file(tmp_path, scenario):
