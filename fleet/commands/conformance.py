@@ -1,24 +1,18 @@
 """`risfleet conformance`: test someone else's controller or server."""
 
-import json
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ...support.errors import InputError, RisfleetError
-from ...support.text import printable
 from . import options
+from .checks import Junit, report_checks
 from .hosts import Bind, Connect, Keys, Open, require_keys_or_open
 
-if TYPE_CHECKING:
-    from ...hil.board_checks import CheckResult
+_GROUP = "risfleet.conformance"
 
 app = typer.Typer(help="Test a controller or a server against the protocol.", no_args_is_help=True)
 
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")]
 Timeout = Annotated[float, typer.Option(min=0.1, max=86_400, help="The longest wait for any one message.")]
 
 
@@ -39,11 +33,12 @@ def controller(
     def listening(url: str) -> None:
         print(f"listening on {url} for a controller", file=sys.stderr, flush=True)
 
-    _report(
-        "the controller",
+    report_checks(
         lambda show: check_controller(
             bind, keys=keys, timeout_s=timeout_s, on_listening=listening, on_result=show
         ),
+        "the controller",
+        _GROUP,
         junit,
         as_json,
     )
@@ -63,35 +58,10 @@ def server(
     from ..conformance.server import check_server
 
     chosen = options.chosen_scenario(scenario, assignments)
-    _report(
-        "the server",
+    report_checks(
         lambda show: check_server(chosen, connect, keys=keys, timeout_s=timeout_s, on_result=show),
+        "the server",
+        _GROUP,
         junit,
         as_json,
     )
-
-
-def _report(
-    subject: str,
-    check: Callable[[Callable[["CheckResult"], None]], list["CheckResult"]],
-    junit: Path | None,
-    as_json: bool,
-) -> None:
-    from dataclasses import asdict
-
-    from ...hil.junit import write_junit
-
-    def show(result: "CheckResult") -> None:
-        if not as_json:
-            print(f"{result.outcome:<8}{result.name:<20}{printable(result.detail)}", flush=True)
-
-    if junit and not junit.absolute().parent.is_dir():
-        raise InputError(f"--junit {junit}: the folder {junit.parent} does not exist")
-    results = check(show)
-    failed = [result.name for result in results if result.outcome == "failed"]
-    if junit:
-        write_junit(junit, subject, results, "risfleet.conformance")
-    if as_json:
-        print(json.dumps({"passed": not failed, "checks": [asdict(result) for result in results]}))
-    if failed:
-        raise RisfleetError(f"{subject} failed: {', '.join(failed)}")
