@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..support.text import printable
 from .secure_uplink.summary import uplink_lines
 from .summary import Summary
 
@@ -21,7 +22,7 @@ def _table(title: str | None, headings: Sequence[str]) -> Table:
     table = Table(title=title, title_justify="left", title_style="", box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("site", overflow="fold")
     for heading in headings:
-        table.add_column(heading, justify="right")
+        table.add_column(Text(printable(heading)), justify="right")
     return table
 
 
@@ -67,14 +68,19 @@ def _baseline_table(summary: Summary) -> list[RenderableType]:
     sites = [site for site in summary["sites"] if site["baselines"]]
     if not sites:
         return []
-    first = methods(sites[0])
+    # Someone else's controller may report other baselines than its neighbours do.
+    first = {
+        name: score
+        for name, score in methods(sites[0]).items()
+        if all(methods(site).get(name, {}).get("loss_db") is not None for site in sites)
+    }
     rivals = [name for name in sites[0]["baselines"] if name != "exhaustive"]
     table = _table("Loss in dB; * marks a baseline that wins with as many readings", list(first))
     table.add_row("readings", *(str(score["readings"]) for score in first.values()), style="dim")
 
     def add_row(title: str, group: Sequence[Row]) -> None:
         losses_db = {name: fmean(methods(site)[name]["loss_db"] for site in group) for name in first}
-        ours_db = next(iter(losses_db.values()))
+        ours_db = next(iter(losses_db.values()), 0.0)
         cells = (f"{'*' * (name in rivals and db < ours_db)}{db:.3f}" for name, db in losses_db.items())
         table.add_row(Text(title), *cells)
 

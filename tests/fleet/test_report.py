@@ -6,14 +6,17 @@ import subprocess
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.reports.beam_figures import beam_figures
 from risfleet.fleet.reports.charts import Chart, Line
+from risfleet.fleet.reports.pages import Section, Table, page_html
 from risfleet.fleet.reports.run_report import run_report
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.summary import summarise
+from risfleet.fleet.tables import SITE_COLUMNS, closing_tables
 from risfleet.models.runtime import Classifier
 
 NAME = "&lt;b&gt; {{7}} 'a_very_long_name_with_no_place_at_which_a_line_could_break'"
@@ -47,6 +50,7 @@ for (const width of widths) {
       headings: all("h1, h2").map(each => each.textContent),
       lines: all(".line").map(each => each.getBoundingClientRect().width),
       labels: all("svg text").map(each => each.getBoundingClientRect().height),
+      cut_tables: all(".scroll").filter(each => each.scrollWidth > each.clientWidth).length,
       outside: all("script, link, img, iframe, [href], [src]").length,
     });
     if (found.length == widths.length) document.title = JSON.stringify(found);
@@ -96,17 +100,35 @@ def test_the_report_shows_the_summarys_figures(folder):
     assert "local_steps = 10" in page
 
 
+def test_the_terminal_shows_baselines_that_another_controller_named(folder, capsys):
+    summary = json.loads((folder / "summary.json").read_text())
+    for site in summary["sites"]:
+        site["baselines"]["[/x]"] = site["baselines"]["nearest"]
+    del summary["sites"][1]["baselines"]["alone"]
+    Console(width=200).print(*closing_tables(summary))
+    shown = capsys.readouterr().out
+    assert "[/x]" in shown
+    assert "alone" not in shown
+
+
+def views_of(page, chromium, tmp_path):
+    (harness := tmp_path / "measure.html").write_text(MEASURE.replace("REPORT", page.as_uri()))
+    return json.loads(html.unescape(re.search("<title>(.*)</title>", chromium(harness, "--dump-dom"))[1]))
+
+
 def test_a_browser_fits_it_to_a_phone_and_keeps_names_as_text(folder, chromium, tmp_path):
-    (harness := tmp_path / "measure.html").write_text(
-        MEASURE.replace("REPORT", (folder / "report.html").as_uri())
-    )
-    views = json.loads(html.unescape(re.search("<title>(.*)</title>", chromium(harness, "--dump-dom"))[1]))
-    for view in views:
+    for view in views_of(folder / "report.html", chromium, tmp_path):
         assert view["overflow"] == view["outside"] == 0
         assert {f"risfleet run: {folder.name}", f"Site {NAME}", "Site board"} < set(view["headings"])
         assert len(view["lines"]) == 3 * 2 + 2 * 4
         assert min(view["lines"]) > 100
         assert min(view["labels"]) > 4
+
+
+def test_a_usual_table_of_sites_is_whole_on_a_phone(chromium, tmp_path):
+    table = Table("", ["site", *SITE_COLUMNS], [["opensourceris", "76.4%", "0.063", "368.3", "0.293"]])
+    (page := tmp_path / "report.html").write_bytes(page_html("", "", [], [Section("", [], [table])]))
+    assert [view["cut_tables"] for view in views_of(page, chromium, tmp_path)] == [0, 0]
 
 
 def test_it_prints_on_a_few_pages(folder, chromium, tmp_path):
