@@ -94,9 +94,10 @@ class Recording:
                 f"{self._patterns_path} is missing; put it back, or give the site another `data`"
             )
         for number, position in enumerate(route.positions, 1):
-            if not np.allclose(self.log.positions.get(number, position), position, rtol=1e-12, atol=0):
+            taken_at = self.log.positions.get(number, position)
+            if taken_at != position and not np.allclose(taken_at, position, rtol=1e-12, atol=0):
                 raise InputError(
-                    f"{table}: sweep {number} was taken at {self.log.positions[number]}, not at {position}; "
+                    f"{table}: sweep {number} was taken at {taken_at}, not at {position}; "
                     "add new positions at the end of their file, or give the site another `data`"
                 )
 

@@ -17,7 +17,10 @@ Positioner: TypeAlias = Callable[..., object]
 """Takes a position's coordinates, and returns once the receiver stands still there."""
 
 MAX_POSITIONS = 1_000_000
+_STATUS_TIMEOUT_S = 2.0
 _MOVE_TIMEOUT_S = 300.0
+_ERROR_BITS = 0b111100
+"""Of IEEE 488.2's event status: query, device, execution and command errors."""
 
 
 def read_positions(path: Path) -> list[Position]:
@@ -58,7 +61,10 @@ def open_positioner(reference: str, command: str | None = None) -> Iterator[Posi
     if command is None:
         yield _reporting_failures(load_callable(reference), reference)
         return
-    with ScpiInstrument(reference, timeout_s=_MOVE_TIMEOUT_S) as instrument:
+    with ScpiInstrument(reference, timeout_s=_STATUS_TIMEOUT_S) as instrument:
+        # Asking clears earlier errors. Home-made positioners may not know the question.
+        reports_errors = not is_query(command) and _has_event_status(instrument)
+        instrument.timeout_s = _MOVE_TIMEOUT_S
 
         def move(*position: float) -> None:
             try:
@@ -68,8 +74,17 @@ def open_positioner(reference: str, command: str | None = None) -> Iterator[Posi
                     f"--move {command!r}: write the coordinates as {{0}} to {{{len(position) - 1}}}"
                 ) from None
             instrument.send([text] if is_query(text) else [text, "*OPC?"])
+            if reports_errors and int(number(instrument.send(["*ESR?"])) or 0) & _ERROR_BITS:
+                raise HardwareError(f"{reference} refused {text!r}; check --move, and the positioner's range")
 
         yield move
+
+
+def _has_event_status(instrument: ScpiInstrument) -> bool:
+    try:
+        return number(instrument.send(["*ESR?"])) is not None
+    except HardwareError:
+        return False
 
 
 def _reporting_failures(function: Positioner, name: str) -> Positioner:

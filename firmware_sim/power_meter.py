@@ -17,6 +17,7 @@ MeterFault: TypeAlias = Literal["max-hold", "lag", "deaf"]
 """It starts in max-hold; each reading is the one before; or no pattern changes what it sees."""
 
 _TRACE_POINTS = 101
+_EXECUTION_ERROR, _COMMAND_ERROR = 16, 32
 # Frequency, bandwidth and the like are accepted, so that a lab's set-up commands run, but change nothing.
 _IGNORED = r"\*(WAI|OPC)|ABOR|CALC:MARK[^?]*|(FREQ|BAND|BWID|SWE|AVER|DET|POW|INP|UNIT|FORM|TRIG|DISP)[^?]*"
 
@@ -45,6 +46,7 @@ class EmulatedMeter:
         self._positions = random_stream(seed, "emulated meter", "positions")
         self._bench = SimulatedBench(link, random_stream(seed, "emulated meter", "channel"))
         self._errors: deque[str] = deque(maxlen=20)
+        self._event_status = 0
         self._gain_db = 0.0
         self._shown_dbm = self._previous_dbm = -math.inf
         self._reset("")
@@ -53,7 +55,8 @@ class EmulatedMeter:
             r"\*IDN\?": lambda _: "risfleet,emulated power meter,0,1",
             r"\*OPC\?": lambda _: 1,
             r"\*RST": self._reset,
-            r"\*CLS": lambda _: self._errors.clear(),
+            r"\*CLS": self._clear_status,
+            r"\*ESR\?": self._take_event_status,
             r"SYST:ERR(:NEXT)?\?": lambda _: self._errors.popleft() if self._errors else '0,"No error"',
             r"INIT(:IMM)?": self._measure,
             r"INIT:CONT": self._set_continuous,
@@ -90,11 +93,13 @@ class EmulatedMeter:
             action = next((act for form, act in self._commands.items() if re.fullmatch(form, short)), None)
             if action is None:
                 self._errors.append('-113,"Undefined header"')
+                self._event_status |= _COMMAND_ERROR
                 continue
             try:
                 answers.append(action("".join(argument).strip().upper()))
             except (TypeError, ValueError):
                 self._errors.append('-224,"Illegal parameter value"')
+                self._event_status |= _EXECUTION_ERROR
         return ";".join(str(answer) for answer in answers if answer is not None) or None
 
     def _measure(self, _: str = "") -> None:
@@ -119,6 +124,14 @@ class EmulatedMeter:
     def _reset(self, _: str) -> None:
         self._continuous, self._max_hold = True, self._fault == "max-hold"
         self._clear_trace("")
+
+    def _clear_status(self, _: str) -> None:
+        self._errors.clear()
+        self._event_status = 0
+
+    def _take_event_status(self, _: str) -> int:
+        status, self._event_status = self._event_status, 0
+        return status
 
     def _clear_trace(self, _: str) -> None:
         self._shown_dbm = -math.inf

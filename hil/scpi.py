@@ -24,8 +24,9 @@ class ScpiInstrument(Closable):
         self, resource: str, setup: Sequence[str] = (), timeout_s: float = 5.0, visa_library: str = "@py"
     ) -> None:
         self.resource = resource
-        self._setup = setup
-        self._timeout_s = timeout_s
+        # Errors that an earlier program left in the queue would be blamed on the set-up.
+        self._setup = ("*CLS", *setup) if any(map(_ERROR_QUERY.search, setup)) else setup
+        self.timeout_s = timeout_s
         self._visa_library = visa_library
         self._session: Any = None
         self.send(())
@@ -63,7 +64,6 @@ class ScpiInstrument(Closable):
             raise HardwareError(
                 f"{self.resource}: cannot be opened ({cause}); check the address and the instrument's power"
             ) from error
-        session.timeout = 1000 * self._timeout_s
         session.read_termination = session.write_termination = "\n"
         session.encoding = "latin-1"
         return session
@@ -72,6 +72,7 @@ class ScpiInstrument(Closable):
         # On a raw socket, a small write that follows another waits some 40 ms for TCP's acknowledgement.
         # So all commands up to a query go in one write.
         batched = self.resource.upper().endswith("::SOCKET")
+        self._session.timeout = 1000 * self.timeout_s
         answer, batch = "", []
         for number, command in enumerate(commands, 1):
             batch.append(command)
@@ -96,7 +97,7 @@ class ScpiInstrument(Closable):
             ) from error
         except VisaError as error:
             raise HardwareError(
-                f"{self.resource}: no answer to {last!r} within {self._timeout_s:g} s; "
+                f"{self.resource}: no answer to {last!r} within {self.timeout_s:g} s; "
                 "check the command in the instrument's manual, or allow a longer timeout"
             ) from error
         if _ERROR_QUERY.search(last) and not re.match(r"\+?0\b", answer):

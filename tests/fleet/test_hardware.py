@@ -11,6 +11,7 @@ import pytest
 
 from risfleet.controller.bench_check import BenchRefused
 from risfleet.controller.collecting import Route
+from risfleet.controller.positioners import open_positioner
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
 from risfleet.firmware_sim.flash_file import FlashFile
@@ -22,6 +23,7 @@ from risfleet.fleet.bench.emulation import board_shape, emulated_meter, site_for
 from risfleet.fleet.bench.hardware import open_bench, real_site, steer_bench
 from risfleet.fleet.scenario_files import load_scenario, scenario_text
 from risfleet.hil.drivers import open_board
+from risfleet.hil.errors import HardwareError
 from risfleet.models.runtime import Classifier
 from risfleet.radio.sweeps import read_sweeps
 from risfleet.support.errors import InputError
@@ -192,6 +194,28 @@ def test_a_board_that_is_not_the_sites_surface(lab):
     site = real_site(load_scenario(lab().path, {"site.bench.surface.columns": 32}))
     with pytest.raises(InputError, match=r"has 16 × 32 elements.*board has 16 × 16"), open_bench(site):
         pass
+
+
+def test_no_sweep_is_recorded_where_the_positioner_refused_to_go(lab, tmp_path):
+    lab = lab()
+    lab.meter.execute("AN EARLIER MISTAKE")
+    scenario = load_scenario(lab.path, SMALL)
+    with (
+        open_positioner(lab.resource, "SIM:POS {0}") as move,
+        pytest.raises(HardwareError, match=r"refused.*400"),
+    ):
+        collect(scenario, real_site(scenario), Route([(10.0,), (400.0,)], positioner=move), check=False)
+    assert len(read_sweeps(tmp_path / "bench.csv").power_dbm) == 1
+
+
+def test_a_positioner_need_not_report_errors(lab, monkeypatch):
+    monkeypatch.setattr("risfleet.controller.positioners._STATUS_TIMEOUT_S", 0.1)
+    lab = lab()
+    execute = lab.meter.execute
+    lab.meter.execute = lambda line: None if "ESR" in line else execute(line)
+    with open_positioner(lab.resource, "SIM:POS {0}") as move:
+        move(12.0)
+    assert lab.meter.receiver[0] == 12
 
 
 def test_a_mistyped_search_is_refused(lab):

@@ -129,3 +129,9 @@ def test_a_function_in_a_file_beside_the_scenario(tmp_path):
 def test_a_meter_made_in_python_checks_its_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
         PowerMeter(lambda: -50.0, **options)
+
+
+def test_an_earlier_programs_error_is_not_blamed_on_the_setup(server):
+    server.meter.execute("NONSENSE")
+    with open_meter(MeterSettings(resource=server.resource, setup="SYST:ERR?", query="READ?")) as meter:
+        assert meter.read_dbm() == pytest.approx(server.meter.noise_free_dbm(), abs=0.011)
