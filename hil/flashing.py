@@ -59,7 +59,13 @@ def flash(
     with _open(port, baud) as board:
         _check_fit(board, conversion.image.surface, len(content))
         surface, pattern = board.surface, board.read_pattern()
-        uploaded_bytes = _install(board, conversion, content, progress)
+        try:
+            uploaded_bytes = _install(board, conversion, content, progress)
+        except HardwareError as error:
+            if not isinstance(error.__cause__, LinkFault):  # The board still answers.
+                with suppress(RisfleetError):
+                    board.set_pattern(pattern)
+            raise
         if board.surface == surface:
             board.set_pattern(pattern)
         progress(len(content))

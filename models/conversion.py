@@ -107,9 +107,10 @@ def _stand_in_samples(card: ModelCard, known: list[Floats]) -> Floats:
     fields = rng.normal(size=(_SAMPLES_USED, len(card.features.probes), 2)) @ [1, 1j]
     if card.patterns:
         # Beside that scatter, each receiver gets the wave that one of the codebook's patterns suits best.
-        phases = np.exp(2j * np.pi * card.patterns.states / card.patterns.state_count)
-        codebook, probes = np.split(phases, [len(card.pattern_names)])
-        beams = rng.choice(codebook.conj() @ probes.T, _SAMPLES_USED)
+        state_count = card.patterns.state_count
+        phases = np.exp(2j * np.pi * np.arange(state_count) / state_count)
+        codebook, probes = np.split(card.patterns.states, [len(card.pattern_names)])
+        beams = rng.choice(phases.conj()[codebook] @ phases[probes].T, _SAMPLES_USED)
         fields += _BEAM_TO_SCATTER * beams / np.maximum(np.abs(beams).mean(axis=1, keepdims=True), 1)
     return card.features.make(20 * np.log10(np.abs(fields))).astype(np.float64)
 

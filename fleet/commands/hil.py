@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 from .board_options import Baud, Driver, Port, RealSite
+from .checks import Junit, report_checks
 from .options import Assignments, Json, chosen_scenario
 
 app = typer.Typer(help="Test a board, record sweeps, or steer in closed loop.", no_args_is_help=True)
@@ -24,40 +26,27 @@ def check(
     port: Port,
     driver: Driver = "opensourceris",
     baud: Baud = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    junit: Junit = None,
     max_latency_ms: Annotated[float, typer.Option(min=0, help="The limit for a pattern's median.")] = 100.0,
     as_json: Json = False,
 ) -> None:
     """Check a board's identity, read-back, bits, recovery from junk and latency. Its pattern is put back."""
-    from dataclasses import asdict
-
     from ...hil.board_checks import CheckResult, check_board
     from ...hil.drivers import open_board
     from ...hil.errors import HardwareError
     from ...hil.junit import write_junit
-    from ...support.errors import InputError
 
-    def show(result: CheckResult) -> None:
-        if not as_json:
-            print(f"{result.outcome:<8}{result.name:<14}{result.detail}", flush=True)
+    def run(show: Callable[[CheckResult], None]) -> list[CheckResult]:
+        try:
+            board = open_board(port, driver, baud=baud, patience_s=5.0)
+        except HardwareError as error:
+            if junit:
+                write_junit(junit, port, [CheckResult("identity", "failed", str(error))])
+            raise
+        with board:
+            return check_board(board, max_latency_ms, show)
 
-    if junit and not junit.absolute().parent.is_dir():
-        raise InputError(f"--junit {junit}: the folder {junit.parent} does not exist")
-    try:
-        board = open_board(port, driver, baud=baud, patience_s=5.0)
-    except HardwareError as error:
-        if junit:
-            write_junit(junit, port, [CheckResult("identity", "failed", str(error))])
-        raise
-    with board:
-        results = check_board(board, max_latency_ms, show)
-    failed = [result.name for result in results if result.outcome == "failed"]
-    if junit:
-        write_junit(junit, port, results)
-    if as_json:
-        print(json.dumps({"passed": not failed, "checks": [asdict(result) for result in results]}))
-    if failed:
-        raise HardwareError(f"{port} failed: {', '.join(failed)}")
+    report_checks(run, port, "risfleet.hil", junit, as_json)
 
 
 @app.command()

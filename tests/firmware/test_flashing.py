@@ -136,15 +136,18 @@ def test_flashing_rides_out_a_power_cut(closing, serve, site_model, command, nth
     assert_confirmed(port, conversion)
 
 
-def test_a_board_that_miscalculates_keeps_its_old_model(closing, serve, site_model):
+def test_a_board_that_miscalculates_keeps_its_old_model_and_pattern(closing, serve, site_model):
     device = EmulatedSmpBoard(closing(FlashFile()))
     port, old = serve(device).port, convert(site_model(0)[0])
     flash(old, port)
+    with SmpBoard(port) as board:
+        board.set_pattern(states := np.arange(24) % 4)
     sound = device._ranking
     device._ranking = lambda request, scores: sound(request, scores - (scores == scores.min()))
     with pytest.raises(HardwareError, match="differ from the reference"):
         flash(convert(site_model(1)[0]), port)
     assert_confirmed(port, old)
+    assert np.array_equal(device.states, states)
 
 
 @pytest.mark.parametrize(
