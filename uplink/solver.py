@@ -23,6 +23,7 @@ _BUDGET = 6e8
 _FEW_SELECTIONS = 64
 _RESTARTS = 4
 _CLOSE_TO_BOUND = 1.01
+_POLISHING_NOISE = 1000.0
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,14 @@ class Solver:
         """The fastest secure plan found. If none is, the outcome is not `feasible`, and says why."""
         search = _Search(problem, channels, held or Held(), self.bits)
         selections = every_selection(problem) if search.held.x is None else search.held.x[None]
-        if selections is None or len(selections) > _FEW_SELECTIONS:
+        is_large = selections is None or len(selections) > _FEW_SELECTIONS
+        if is_large:
             search.climb()
         if selections is not None:
             search.try_by_bound(selections)
         search.restart()
+        if is_large:
+            search.polish()
         return assess(problem, channels, search.best_plan())
 
 
@@ -103,9 +107,14 @@ class _Search:
             for attempt in range(1, _RESTARTS + 1):
                 if bound_s * _CLOSE_TO_BOUND >= self.best_s or self.evaluations_left <= 0:
                     break
-                again_s = self._optimise(x, attempt)
+                again_s = self._optimise(x, _starting_phases(self.channels.elements, attempt))
                 if abs(again_s - latency_s) < 1e-3 * again_s:
                     break
+
+    def polish(self) -> None:
+        """Many jammers make so narrow a valley that the best plan stops short. Go on in a wider one."""
+        if self.held.theta is None:
+            self._optimise(self.best_x, self.best_theta, _POLISHING_NOISE)
 
     def best_plan(self) -> Plan:
         """The best plan; without a secure one, equal shares, for the model to name what fails."""
@@ -118,13 +127,14 @@ class _Search:
         if x.tobytes() in self.tried:
             return
         if self.held.theta is None:
-            self.tried[x.tobytes()] = self._optimise(x, 0), bound_s, x
+            latency_s = self._optimise(x, _starting_phases(self.channels.elements, 0))
+            self.tried[x.tobytes()] = latency_s, bound_s, x
         else:
             self.best_s, self.best_x = bound_s, x
 
-    def _optimise(self, x: Mask, attempt: int) -> float:
-        start = _starting_phases(self.channels.elements, attempt)
-        latency_s, theta, evaluations = optimise_phases(self.link, x, start, self.first_noise, self.best_s)
+    def _optimise(self, x: Mask, start: Floats, noise_factor: float = 1.0) -> float:
+        noise = noise_factor * self.first_noise
+        latency_s, theta, evaluations = optimise_phases(self.link, x, start, noise, self.best_s)
         self.evaluations_left -= evaluations
         if self.bits and latency_s < self.best_s:
             nearest, moves = nearest_states(theta, self.bits), 300 + self.channels.elements // 2

@@ -151,6 +151,16 @@ def test_many_devices_beat_random_selection():
     assert outcome.latency_s < latencies(solve(problem, [channels] * 30, "rds")).min()
 
 
+def test_a_large_plan_gains_from_its_last_polish(monkeypatch):
+    positions_m = np.random.default_rng(1).uniform((25, 15), (42, 45), (100, 2))
+    settings = UplinkSettings(layout=Layout(devices_m=positions_m.tolist(), elements=4096))
+    problem, (channels,) = Problem.from_settings(settings), seeded_draws(settings.layout, 1)
+    polished = Solver().plan(problem, channels)
+    monkeypatch.setattr("risfleet.uplink.solver._Search.polish", lambda search: None)
+    assert polished.feasible
+    assert polished.latency_s < 0.99 * Solver().plan(problem, channels).latency_s
+
+
 def test_a_plan_depends_on_its_own_draw_alone(problem, draws):
     forward, backward = solve(problem, draws[:5], bits=2), solve(problem, draws[4::-1], bits=2)
     np.testing.assert_array_equal(forward[0].plan.theta, backward[-1].plan.theta)
