@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from risfleet.firmware.build import build_firmware
+from risfleet.firmware.build import BUILT_IN_PORTS, build_firmware
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.firmware_sim.qemu_board import mps2_options, qemu_command
 from risfleet.models.dense import RELU, Dense
@@ -20,13 +20,12 @@ from risfleet.models.reference_graph import reference_scores
 
 HARNESS = Path(__file__).with_name("count_instructions.c")
 KNOWN_LOOP_INSTRUCTIONS = 1_000_000
-CMSIS_NN_INSTRUCTIONS = 57_347
-"""For 400-64-32-4: commit 99f736a with its best flags, counted in the same way, but not by this script."""
 ASSEMBLY_STACK_BYTES = 40
 BUILDS = {
     "Cortex-M4": {},
-    "portable C, M4": {"flags": ["-DRF_PORTABLE"]},
-    "portable C, M0+": {"cpu": "cortex-m0plus"},
+    # The baseline: the same arithmetic left to the compiler, with the flags that serve it best.
+    "Portable C on the M4": {"flags": ["-DRF_PORTABLE", "-O3", "-funroll-loops"]},
+    "Portable C on the M0+": {"cpu": "cortex-m0plus"},
 }
 
 
@@ -80,19 +79,18 @@ def main():
         return
     with tempfile.TemporaryDirectory() as scratch:
         harnesses = [build_firmware(HARNESS, Path(scratch, name), **how) for name, how in BUILDS.items()]
-        print(
-            f"{'instructions':<16}{'weights':>9}{'image, B':>10}" + "".join(f"{name:>17}" for name in BUILDS)
-        )
+        print(f"| Network | Weights | {' | '.join(BUILDS)} | The M4 kernel's lead |")
+        print("| --- " * (len(BUILDS) + 3) + "|")
         for sizes in [(400, 64, 32, 4), (16, 128, 64, 256), (23, 33, 17, 7), (784, 128, 10)]:
             network = random_network(sizes)
             counts = [count_instructions(harness, network) for harness in harnesses]
             weights = sum(layer.weights.size for layer in network.layers)
-            row = f"{'-'.join(map(str, sizes)):<16}{weights:>9,}{len(Image(network).encode()):>10,}"
-            lead = f"   {CMSIS_NN_INSTRUCTIONS / counts[0]:.2f}x fewer than CMSIS-NN's recorded count"
-            print(row + "".join(f"{count:>17,}" for count in counts) + lead * (sizes == (400, 64, 32, 4)))
-        for port in ("mps2-an386", "stm32f446"):
-            code, static, stack = footprint(port, Path(scratch))
-            print(f"{port} with the core: {code:,} B of code, {static:,} B of RAM, {stack:,} B of stack")
+            cells = " | ".join(f"{count:,}" for count in (weights, *counts))
+            print(f"| {'-'.join(map(str, sizes))} | {cells} | {counts[1] / counts[0]:.1f}× |")
+        print("\n| Core and port, bytes | Code | Static RAM | Stack, deepest call chain |")
+        print("| --- | --- | --- | --- |")
+        for port in BUILT_IN_PORTS:
+            print(f"| `{port}` | {' | '.join(f'{size:,}' for size in footprint(port, Path(scratch)))} |")
 
 
 if __name__ == "__main__":

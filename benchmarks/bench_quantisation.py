@@ -44,24 +44,26 @@ def site_costs(name, seed):
         run(scenario, Path(scratch, "run"), processes=1)
         for model in sorted(Path(scratch).glob("run/sites/*.onnx")):
             samples = site_dataset(scenario, model.stem)
-            yield "first guess", costs(model, samples)
+            yield "First guess", costs(model, samples)
             if "probes_dbm" in samples:
-                yield "with checks, as `run` scores it", costs(model, samples, checks=True)
+                yield "With checks, as `run` scores it", costs(model, samples, checks=True)
                 larger = load_scenario(name, {"seed": seed, f"site.{model.stem}.test_samples": MANY_SAMPLES})
-                yield f"first guess, {MANY_SAMPLES:,} samples", costs(model, site_dataset(larger, model.stem))
+                yield (
+                    f"First guess, on {MANY_SAMPLES:,} samples a site",
+                    costs(model, site_dataset(larger, model.stem)),
+                )
 
 
 def main(seeds):
-    print(f"{'':<47}least agreement   points lost: mean  worst   dB lost: worst")
+    print("| Scenario | Choice | Least agreement | Points of accuracy lost: mean, worst | dB lost, worst |")
+    print("| --- | --- | --- | --- | --- |")
     for name in ("four-surfaces", "beams"):
         found = [row for seed in seeds for row in site_costs(name, seed)]
         for way in dict(found):
             agreement, points, loss_db = np.array([figures for key, figures in found if key == way]).T
-            figures = (
-                f"{agreement.min():>14.1f}%{points.mean():>20.2f}{points.max():>7.2f}{loss_db.max():>17.4f}"
-            )
-            print(f"{name:<15}{way:<32}{figures}", flush=True)
+            cells = f"{agreement.min():.1f}% | {points.mean():.2f}, {points.max():.2f} | {loss_db.max():.3f}"
+            print(f"| `{name}` | {way} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or [0])
+    main([int(seed) for seed in sys.argv[1:]] or range(5))
