@@ -1,6 +1,6 @@
 """What a lab could do without a fleet, tested on the same samples and noise as the classifier."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .steering import choose_recorded, reading_count
 _NEIGHBOUR_COUNTS = (1, 2, 4, 8, 16, 32)
 _SWEEPS_FOR_TUNING = 4000
 _SWAP_PASSES = 4
+_VALUES_AT_ONCE = 100_000
 
 
 def score_baselines(
@@ -42,15 +43,28 @@ def score_baselines(
 def best_subset(drop_db: Floats, size: int) -> Indices:
     """The `size` patterns whose strongest loses least over the sweeps (n, C): greedily, then by swaps."""
     subset: list[int] = []
-    by_pattern_db, kept = np.ascontiguousarray(drop_db.T), np.empty(drop_db.shape[::-1], drop_db.dtype)
+    without_db = np.full(len(drop_db), np.inf, drop_db.dtype)
+    losses_db = drop_db.sum(axis=0, dtype=float)  # With each pattern added to the subset.
+    columns: dict[int, Floats] = {}
     for _ in range(1 + _SWAP_PASSES):
         before = set(subset)
         for _ in range(size):
             subset = subset[1:] if len(subset) == size else subset
-            without_db = by_pattern_db[subset].min(axis=0, initial=np.inf)
-            losses_db = np.minimum(by_pattern_db, without_db, out=kept).sum(axis=1)
-            losses_db[subset] = np.inf
-            subset.append(int(losses_db.argmin()))
+            now_db = reduce(
+                np.minimum, (columns[pattern] for pattern in subset), np.full_like(without_db, np.inf)
+            )
+            # One pattern is the best of the subset in few sweeps, and only those need summing again.
+            changed = np.flatnonzero(now_db != without_db)
+            for rows in np.array_split(changed, 1 + changed.size * len(losses_db) // _VALUES_AT_ONCE):
+                piece_db = drop_db[rows]
+                change_db = np.minimum(piece_db, now_db[rows, None]) - np.minimum(
+                    piece_db, without_db[rows, None]
+                )
+                losses_db += change_db.sum(axis=0)
+            without_db, free_db = now_db, losses_db.copy()
+            free_db[subset] = np.inf
+            subset.append(best := int(free_db.argmin()))
+            columns[best] = drop_db[:, best].copy()
         if set(subset) == before:
             break
     return np.array(subset)

@@ -4,6 +4,8 @@ At this size a NumPy call costs as much as its arithmetic, so a step makes few c
 biases ride in the matrices, and activations are stored units × batch, which keeps every buffer contiguous.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from ..support.arrays import Floats
@@ -33,7 +35,9 @@ class NumpyTrainer:
             (layer[:-1], change, output, output[:-1], *np.empty((2, len(output) - 1, batch_size), np.float32))
             for layer, change, output in zip(self._layers[1:], self._changes[1:], outputs, strict=True)
         ][::-1]
-        self._scores = np.empty((self._network.sizes[-1], batch_size), np.float32)
+        # NumPy's inner loops follow the memory, and are quick only along the longer side.
+        patterns = self._network.sizes[-1]
+        self._scores = np.empty((patterns, batch_size), np.float32, "F" if patterns > batch_size else "C")
 
     def _load(self, weights: Floats, batches: Batches) -> None:
         if batches.rows.shape[1] != self._batch_size:
@@ -46,14 +50,15 @@ class NumpyTrainer:
             np.dot(values, layer, sums)
             np.maximum(sums.T, _ZERO, out=units)
             values = output
-        scores: Floats = np.dot(self._layers[-1].T, values.T, self._scores)
+        scores: Floats = np.matmul(self._layers[-1].T, values.T, self._scores)
         scores -= np.maximum.reduce(scores, 0)
         return scores
 
     def descend(self, weights: Floats, batches: Batches, step: float) -> Floats:
         self._load(weights, batches)
         scale = np.float32(step / self._batch_size)
-        scaled_targets = np.multiply(batches.targets.transpose(0, 2, 1), scale, order="C")
+        order: Literal["C", "K"] = "C" if self._scores.flags.c_contiguous else "K"
+        scaled_targets = np.multiply(batches.targets.transpose(0, 2, 1), scale, order=order)
         for inputs, targets in zip(batches.inputs(), scaled_targets, strict=True):
             # The error is step·(softmax − target)/B, so every product below is already a change of weights.
             error = self._shifted_scores(inputs)
