@@ -37,6 +37,8 @@ def cluster_client(url: str) -> Iterator[Any]:
         client: Any = Client(url, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {url}: {error}") from error
+    # Dask logs a page of traceback for a lost scheduler, which the caller learns of anyway.
+    logging.getLogger("distributed.client").addFilter(_has_no_traceback)
     with contextlib.closing(client):
         if not client.nthreads():
             _log.warning("waiting up to %d s for the cluster's first worker", _WORKER_TIMEOUT_S)
@@ -53,6 +55,10 @@ def cluster_client(url: str) -> Iterator[Any]:
                 f"the cluster's workers need risfleet {version('risfleet')}; one has {min(others)}"
             )
         yield client
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 def _host_of(url: str) -> str | None:
