@@ -3,7 +3,7 @@
 Each run is the `risfleet` command in processes of its own. "Start" is the time from launch to the end of
 round 1. Memory is the peak of all the run's processes together, with shared pages counted once (PSS).
 An update is one site's τ local steps, sent out and taken back; a tenth of a city's sites train each round.
-Name `scale`, `learning` or `curve` to run that part alone.
+Name `scale` or `curve` to run that part alone.
 """
 
 import contextlib
@@ -28,9 +28,8 @@ from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.runtime import Classifier
 
 COMMAND = [sys.executable, "-m", "risfleet.fleet"]
-FOUR_SITES = ["four-surfaces", "--rounds=1000"]
+FOUR_SITES = ["four-surfaces", "--rounds=500"]
 SITE_NAMES = ["eighth", "quarter", "half", "full"]
-CURVE_PAIRS = 5
 
 
 @dataclass
@@ -60,11 +59,12 @@ def measure(*arguments: str) -> Measured:
                     time.perf_counter() for line in run.stderr if line.startswith("round 1/")
                 )
 
-            threading.Thread(target=watch).start()
+            (watcher := threading.Thread(target=watch)).start()
             while run.poll() is None:
                 peak = max(peak, memory_bytes(psutil.Process(run.pid)))
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     run.wait(0.5)
+            watcher.join()
         total_s, out = time.perf_counter() - began_s, Path(folder)
         summary = json.loads((out / "summary.json").read_text())
         updates = sum(
@@ -76,15 +76,15 @@ def measure(*arguments: str) -> Measured:
         )
 
 
-def city(count: int, *arguments: str) -> Measured:
+def city(count: int) -> Measured:
     sizes = f"--set=site.site.count={count}", f"--set=training.sites_per_round={count // 10}"
-    return measure("city", *sizes, *arguments)
+    return measure("city", *sizes)
 
 
-def cross_entropies(model: bytes) -> dict[str, list[float]]:
+def cross_entropies(model: bytes, count: int) -> dict[str, list[float]]:
     """The final model's loss at each site of the city, on all its samples."""
     classifier, losses = Classifier(model), defaultdict(list)
-    for site in load_scenario("city").sites():
+    for site in load_scenario("city", {"site.count": count, "training.sites_per_round": count // 10}).sites():
         data = open_data(site)
         for part in ("train", "test"):
             samples = data.samples(classifier.card.features, part)
@@ -93,31 +93,28 @@ def cross_entropies(model: bytes) -> dict[str, list[float]]:
     return losses
 
 
-def scale() -> None:
+def scale(counts: tuple[int, ...] = (100, 300, 1000)) -> None:
     four = statistics.median(measure(*FOUR_SITES).updates_per_s for _ in range(3))
-    print(f"four sites: {four:,.0f} updates a second")
-    print("controllers  start, s  whole run, s  memory, MB  updates a second  of four sites'")
-    for count in (100, 300, 1000):
+    print(f"The four-site fleet made {four:,.0f} updates a second.\n")
+    headings = "Launch to end of round 1 | Whole run | Memory | Updates a second | Of the four-site rate"
+    print(f"| Controllers | {headings} |\n|{' --- |' * 6}")
+    for count in counts:
         run = city(count)
         print(
-            f"{count:>11,}  {run.start_s:>8.1f}  {run.total_s:>12.1f}  {run.memory_bytes / 1e6:>10,.0f}  "
-            f"{run.updates_per_s:>16,.0f}  {run.updates_per_s / four:>14.0%}",
+            f"| {count:,} | {run.start_s:.1f} s | {run.total_s:.1f} s | {run.memory_bytes / 1e6:,.0f} MB | "
+            f"{run.updates_per_s:,.0f} | {run.updates_per_s / four:.0%} |",
             flush=True,
         )
+    print_learning(run)
 
 
-def learning() -> None:
-    run = city(1000)
-    print(f"mean accuracy {run.summary['mean_accuracy']:.1%}, worst {run.summary['worst_accuracy']:.1%}")
-    sites = run.summary["sites"]
-    losses = cross_entropies(run.model) | {"test loss in dB": [site["loss_db"] for site in sites]}
+def print_learning(run: Measured) -> None:
+    sites, mean, worst = (run.summary[key] for key in ("sites", "mean_accuracy", "worst_accuracy"))
+    print(f"\nAt {len(sites):,} sites the mean accuracy is {mean:.1%}, and the worst {worst:.1%}.")
+    losses = cross_entropies(run.model, len(sites)) | {"test loss in dB": [site["loss_db"] for site in sites]}
     for name, values in losses.items():
         correlation = spearmanr([site["dual"] for site in sites], values).statistic
-        print(f"rank correlation of duals with {name}: {correlation:.2f}")
-    other = city(1000, "--processes=7")
-    print(
-        f"--processes 7: the same model.onnx: {other.model == run.model}; {other.memory_bytes / 1e6:,.0f} MB"
-    )
+        print(f"The duals' rank correlation with the {name} is {correlation:.2f}.")
 
 
 def served_rounds_per_s(folder: Path, keys: list[str]) -> float:
@@ -152,18 +149,19 @@ def served_rounds_per_s(folder: Path, keys: list[str]) -> float:
     return summary["rounds"] / summary["train_seconds"]
 
 
-def curve() -> None:
+def curve(pairs: int = 5) -> None:
     with tempfile.TemporaryDirectory() as name:
         subprocess.run([*COMMAND, "keys", FOUR_SITES[0], "--out", name], check=True, capture_output=True)
         rates = [
-            [served_rounds_per_s(Path(name), keys) for keys in ([], ["--keys", name])]
-            for _ in range(CURVE_PAIRS)
+            [served_rounds_per_s(Path(name), keys) for keys in ([], ["--keys", name])] for _ in range(pairs)
         ]
     plain, encrypted = map(statistics.median, zip(*rates, strict=True))
-    print(f"rounds a second: {plain:.0f} open, {encrypted:.0f} with CURVE, {1 - encrypted / plain:.0%} fewer")
+    print(
+        f"`serve` with four controllers made {plain:.0f} rounds a second open and {encrypted:.0f} with CURVE."
+    )
 
 
 if __name__ == "__main__":
-    for part in (scale, learning, curve):
+    for part in (scale, curve):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

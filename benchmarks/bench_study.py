@@ -1,7 +1,7 @@
 """How long the FGDRA paper's tables and study take.
 
-The tables' alternative is a script that calls `risfleet run` for each setting and seed, one after another.
-It is timed on one seed and multiplied by five.
+The tables' alternative is a script that calls `risfleet run` for each setting and seed, as many at a time as
+there are cores. It is timed on every setting of one seed, and multiplied by the number of seeds.
 """
 
 import dataclasses
@@ -9,46 +9,50 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
-
+from risfleet.fleet.process_pool import usable_cores
 from risfleet.fleet.studies.compare import compare
 from risfleet.fleet.studies.paper_study import PAPER_TABLES, plan_paper_study
 
-RUN = [sys.executable, "-m", "risfleet.fleet", "run"]
-SEEDS = 5
+RUN = [sys.executable, "-m", "risfleet.fleet", "run", "--recipe=published", "--processes=1"]
 
 
-def run_seconds(*arguments: object) -> float:
+def seconds_of(work, *arguments) -> float:
     began_s = time.perf_counter()
-    subprocess.run([*RUN, *map(str, arguments)], check=True, capture_output=True)
+    work(*arguments)
     return time.perf_counter() - began_s
 
 
-def tables(folder: Path) -> None:
-    began_s = time.perf_counter()
-    study, keys = plan_paper_study(seeds=SEEDS), [[table.key] for table in PAPER_TABLES]
+def script_of_runs(cases, rounds: int, folder: Path) -> None:
+    def run(index, case):
+        options = f"--rounds={rounds}", f"--algorithm={case.algorithm}", f"--set={case.setting_text}"
+        subprocess.run([*RUN, *options, "--out", folder / str(index)], check=True, capture_output=True)
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(run, range(len(cases)), cases))
+
+
+def main(folder: Path, seeds: int = 5, rounds: int = 800) -> None:
+    study = plan_paper_study(changes={"training.rounds": rounds}, seeds=seeds)
+    keys = [[table.key] for table in PAPER_TABLES]
     cases = list({case.trials[0].key: case for case in study.cases if list(case.setting) in keys}.values())
     # One key for all of them lets the cases stand in one plain table.
     named = [dataclasses.replace(case, setting={"setting": case.setting_text}) for case in cases]
-    compare(dataclasses.replace(study, cases=named, paper=False), folder / "tables")
-    compare_s = time.perf_counter() - began_s
-    compare(study, folder / "tables")  # It goes on from the tables' runs.
-    whole_s = time.perf_counter() - began_s
+    tables_s = seconds_of(compare, dataclasses.replace(study, cases=named, paper=False), folder / "study")
+    whole_s = tables_s + seconds_of(compare, study, folder / "study")  # It goes on from the tables' runs.
+    script_s = seeds * seconds_of(script_of_runs, cases, rounds, folder)
 
-    script_s = SEEDS * sum(
-        run_seconds(
-            *("--recipe", "published", "--algorithm", case.algorithm),
-            *("--set", case.setting_text, "--out", folder / f"single-{index}"),
-        )
-        for index, case in enumerate(cases)
+    runs, every_run = len(cases) * seeds, len({trial.key for case in study.cases for trial in case.trials})
+    print(f"| On {usable_cores()} cores | Runs | Seconds |\n| --- | --- | --- |")
+    print(f"| Tables II to IV by `compare` | {runs} | {tables_s:.0f} |")
+    print(
+        f"| The same by a script of `risfleet run` | {runs} | {script_s:.0f} ({script_s / tables_s:.1f}×) |"
     )
-    print(f"tables II to IV, {len(cases)} settings × {SEEDS} seeds, {psutil.cpu_count()} cores:")
-    print(f"  compare {compare_s:.0f} s; a script of runs {script_s:.0f} s; {script_s / compare_s:.1f} times")
-    print(f"the whole of --paper: {whole_s:.0f} s")
+    print(f"| The whole of `--paper` | {every_run} | {whole_s:.0f} |")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        tables(Path(scratch))
+        main(Path(scratch))

@@ -1,9 +1,11 @@
-"""The uplink solver's speed and quality on one core, beside SciPy's SLSQP on the same draws.
+"""The uplink solver beside SciPy's SLSQP on the same draws, and the agents' training beside the stock one.
 
-SLSQP gets exact Jacobians, the solver's steps of noise, and the solver's bounds to prune selections with.
+SLSQP gets exact Jacobians, the solver's steps of noise, and the solver's bounds to prune selections with. For
+50 devices there are too many selections, so it is handed the solver's own. All of it runs on one core.
 """
 
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,21 +13,29 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
+from stable_baselines3 import DDPG, TD3
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
 from threadpoolctl import threadpool_limits
 
+from risfleet.uplink.agent_settings import AgentSettings
 from risfleet.uplink.channel_files import write_channels
 from risfleet.uplink.channels import seeded_draws
+from risfleet.uplink.environment import UplinkEnv
 from risfleet.uplink.model import Plan, Problem, assess
 from risfleet.uplink.objective import best_splits, make_link
 from risfleet.uplink.selections import every_selection
 from risfleet.uplink.settings import Layout, UplinkSettings
 from risfleet.uplink.solver import Solver
+from risfleet.uplink.training import train_agent
 
 SEED = 2024
+SLSQP_PATIENCE_S = 15
 
 
-def slsqp_for_selection(problem, channels, link, x, rng):
+def slsqp_for_selection(problem, channels, link, x, rng, deadline_s=math.inf):
     """Minimises log air time over the phases and log shares. All devices compute equally fast."""
     paths, count, elements = link.real + 1j * link.imag, x.sum(), channels.elements
 
@@ -47,6 +57,8 @@ def slsqp_for_selection(problem, channels, link, x, rng):
         return np.concatenate([*values, [1 - shares.sum()]]), np.block(jacobian)
 
     def remembered(point, noise, last={}):  # noqa: B006
+        if time.perf_counter() > deadline_s:
+            raise TimeoutError
         key = (point.tobytes(), noise)
         if last.get("key") != key:
             last.update(key=key, result=constraints(point, noise))
@@ -96,57 +108,109 @@ def measure(plan, draws):
     return np.array(results).T
 
 
-def report(name, latency_s, times_ms, reference_s):
-    feasible = np.isfinite(latency_s)
-    excess = np.mean(latency_s[feasible] / reference_s[feasible] - 1)
-    print(
-        f"  {name:18}{times_ms.mean():9.2f} ms a plan (slowest {times_ms.max():7.1f}), "
-        f"{feasible.mean():4.0%} feasible, {excess:7.2%} mean excess"
-    )
-
-
-def bench_size(settings, count, with_slsqp):
-    problem, draws = Problem.from_settings(settings), seeded_draws(settings.layout, count, SEED)
-    print(f"K = {problem.devices}, M = {settings.layout.elements}, {count} draws")
-    results = {
-        f"solver, {bits}-bit" if bits else "solver": measure(
+def measure_solvers(problem, draws):
+    return {
+        f"Solver, {bits}-bit" if bits else "Solver": measure(
             lambda channels, bits=bits: latency_of(Solver(bits).plan(problem, channels)), draws
         )
         for bits in (0, 3, 2, 1)
     }
-    reference_s = results["solver"][0]
-    if with_slsqp:
-        rng = np.random.default_rng(SEED)
-        results["SciPy SLSQP"] = measure(lambda channels: slsqp(problem, channels, rng), draws)
-        reference_s = np.minimum(reference_s, results["SciPy SLSQP"][0])
-    for name, result in results.items():
-        report(name, *result, reference_s)
-    if with_slsqp:
-        print(
-            f"  the solver is {results['SciPy SLSQP'][1].mean() / results['solver'][1].mean():.0f}× as fast"
-        )
 
 
-def bench_command(settings):
+def print_plans(title, results, reference_s):
+    print(
+        f"\n| {title} | A plan, ms | The slowest, ms | Feasible | Excess |\n| --- | --- | --- | --- | --- |"
+    )
+    for name, (latency_s, times_ms) in results.items():
+        feasible = np.isfinite(latency_s)
+        excess = np.mean(latency_s[feasible] / reference_s[feasible] - 1)
+        times = " | ".join(f"{ms:,.{2 if ms < 10 else 0}f}" for ms in (times_ms.mean(), times_ms.max()))
+        print(f"| {name} | {times} | {feasible.mean():.0%} | {excess:.2%} |", flush=True)
+
+
+def bench_reference(settings, count):
+    """Returns the seconds that SLSQP takes for a plan."""
+    problem, draws = Problem.from_settings(settings), seeded_draws(settings.layout, count, SEED)
+    results, rng = measure_solvers(problem, draws), np.random.default_rng(SEED)
+    results["SciPy's SLSQP"] = theirs = measure(lambda channels: slsqp(problem, channels, rng), draws)
+    print_plans(f"K = 5, M = 50; {count} draws", results, np.minimum(results["Solver"][0], theirs[0]))
+    print(f"\nThe solver is {theirs[1].mean() / results['Solver'][1].mean():.0f} times as fast as SLSQP.")
+    return theirs[1].mean() / 1e3
+
+
+def bench_large(count):
+    rng = np.random.default_rng(SEED)
+    layout = Layout(devices_m=rng.uniform((25, 15), (42, 45), (50, 2)).tolist(), elements=1024)
+    problem, draws = Problem.from_settings(UplinkSettings(layout=layout)), seeded_draws(layout, count, SEED)
+    results = measure_solvers(problem, draws)
+    print_plans(f"K = 50, M = 1,024; {count} draws", results, results["Solver"][0])
+    link, x = make_link(problem, draws[0], False), Solver().plan(problem, draws[0]).plan.x
+    started_s = time.perf_counter()
+    try:
+        with np.errstate(all="ignore"):
+            latency_s = slsqp_for_selection(problem, draws[0], link, x, rng, started_s + SLSQP_PATIENCE_S)
+        ending = f"has an excess of {latency_s / results['Solver'][0][0] - 1:.2%}"
+    except TimeoutError:
+        ending = "has not finished"
+    took_s = time.perf_counter() - started_s
+    print(f"\nGiven the solver's selection for the first draw, SLSQP {ending} after {took_s:.0f} s.")
+
+
+def bench_command(settings, slsqp_s):
+    print("\n| `risfleet uplink plan --json` | Seconds | SLSQP at its rate above |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "channels.npz"
-        for count in (1, 2000):
+        path, environment = Path(folder) / "channels.npz", os.environ | {"NUMBA_CACHE_DIR": folder}
+        command = [sys.executable, "-m", "risfleet.fleet", "uplink", "plan", path, "--json"]
+        for case, count in (("One draw, the first time", 1), ("One draw", 1), ("2,000 draws", 2000)):
             write_channels(path, seeded_draws(settings.layout, count, SEED))
             started_s = time.perf_counter()
-            command = [sys.executable, "-m", "risfleet.fleet", "uplink", "plan", path, "--json"]
-            subprocess.run(command, check=True, capture_output=True, timeout=300)
-            print(f"`risfleet uplink plan --json`, {count} draws: {time.perf_counter() - started_s:.2f} s")
+            subprocess.run(command, check=True, capture_output=True, timeout=300, env=environment)
+            print(f"| {case} | {time.perf_counter() - started_s:.1f} | {count * slsqp_s:.1f} |", flush=True)
 
 
-def main():
+def train_stock(settings, training):
+    """Stable-Baselines3 as it comes, on the same environment and networks."""
+    environment = UplinkEnv(settings)
+    zeros = np.zeros(environment.action_space.shape)
+    learner = {"td3": TD3, "ddpg": DDPG}[training.algorithm](
+        "MlpPolicy",
+        environment,
+        learning_rate=training.critic_learning_rate,
+        buffer_size=training.buffer_size,
+        learning_starts=training.random_steps,
+        batch_size=training.batch_size,
+        action_noise=NormalActionNoise(zeros, zeros + training.exploration_noise),
+        policy_kwargs={"net_arch": {"pi": list(training.actor_layers), "qf": list(training.critic_layers)}},
+        device="cpu",
+    )
+    learner.set_logger(Logger(folder=None, output_formats=[]))
+    learner.learn(training.episodes * training.episode_steps)
+
+
+def bench_training(settings, episodes):
+    print("\n| A step of training, ms | risfleet | Stable-Baselines3 as it comes |\n| --- | --- | --- |")
+    torch.set_num_threads(1)
+    for algorithm in ("td3", "ddpg"):
+        training, steps_ms = AgentSettings(algorithm=algorithm, episodes=episodes, random_steps=0), []
+        for train in (train_agent, train_stock):
+            train(
+                settings, training.model_copy(update={"episodes": 1, "episode_steps": 4})
+            )  # Loads the code.
+            started_s = time.perf_counter()
+            train(settings, training)
+            steps_ms.append(1e3 * (time.perf_counter() - started_s) / (episodes * training.episode_steps))
+        print(f"| {algorithm.upper()} | {steps_ms[0]:.1f} | {steps_ms[1]:.1f} |", flush=True)
+
+
+def main(draws=200, large_draws=5, episodes=5):
     reference = UplinkSettings()
     # The first plan compiles the solver, or loads it.
     Solver(1).plan(Problem.from_settings(reference), seeded_draws(reference.layout, 1)[0])
-    positions_m = np.random.default_rng(SEED).uniform((25, 15), (42, 45), (50, 2))
     with threadpool_limits(1):
-        bench_size(reference, 200, with_slsqp=True)
-        bench_size(UplinkSettings(layout=Layout(devices_m=positions_m.tolist(), elements=1024)), 5, False)
-    bench_command(reference)
+        slsqp_s = bench_reference(reference, draws)
+        bench_large(large_draws)
+        bench_command(reference, slsqp_s)
+        bench_training(reference, episodes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Real servers, controllers and faults on loopback, for the tests and for benchmarks/bench_faults.py."""
+"""Real servers, controllers and faults on loopback, for the tests and for benchmarks/faults.py."""
 
 import contextlib
 import os
