@@ -1,5 +1,6 @@
 """The parts of a scenario that the parameter server follows. Recipes supply the values with no default."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -13,6 +14,7 @@ from ..support.settings import FilePath, Settings
 from ..support.user_code import CodeReference
 
 MAX_PROBES = 256
+_FEW_PROBES = 32
 _ALGORITHMS = ("fgdra-smooth", "fgdra", "drfa", "fedavg")
 
 
@@ -59,7 +61,12 @@ class ObservationSettings(Settings):
         )
 
     def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
-        return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=0.5)
+        """The offset is near the mean amplitude, which falls as more probes compete to be the strongest.
+
+        A few features may lie off centre, but with many, most hidden units die in the first steps.
+        """
+        offset = 0.5 if len(probes) <= _FEW_PROBES else 2 / math.sqrt(len(probes))
+        return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=offset)
 
 
 class LocalSettings(Settings):

@@ -11,6 +11,7 @@ from risfleet.controller.neighbours import Neighbours
 from risfleet.controller.samples import Samples
 from risfleet.controller.steering import choose, steer
 from risfleet.controller.twin import twin_sweeps
+from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.features import ProbeFeatures
@@ -159,3 +160,9 @@ def test_best_probe_finds_the_subset_that_greed_alone_misses():
     drop_db = np.array([[0.0, 9, 3], [9, 0, 3]])
     best = min(combinations(range(3), 2), key=lambda subset: drop_db[:, subset].min(axis=1).sum())
     assert sorted(best_subset(drop_db, 2)) == list(best) == [0, 1]
+
+
+def test_the_features_of_many_probes_lie_round_zero():
+    scenario = board({"observation.probes": 128, "observation.search_passes": 1}, train_samples=200)
+    features = site_dataset(scenario, "board")["features"]
+    assert abs(features.mean()) < 0.6 * features.std()
