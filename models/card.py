@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -13,6 +14,12 @@ from ..support.settings import Settings, describe_problems
 from .features import Features, ProbeFeatures
 
 METADATA_KEY = "risfleet"
+
+
+@lru_cache(maxsize=4)
+def _decoded(text: str) -> bytes:
+    """Every decision asks for the patterns, which on a large surface take longer to decode than to use."""
+    return base64.b64decode(text)
 
 
 class SitePatterns(Settings):
@@ -32,9 +39,7 @@ class SitePatterns(Settings):
     @property
     def states(self) -> States:
         """(C + P, Q)"""
-        return np.frombuffer(base64.b64decode(self.states_base64), np.uint8).reshape(
-            -1, self.rows * self.columns
-        )
+        return np.frombuffer(_decoded(self.states_base64), np.uint8).reshape(-1, self.rows * self.columns)
 
     @model_validator(mode="after")
     def _check_states(self) -> Self:
