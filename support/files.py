@@ -41,6 +41,8 @@ def make_folder(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
     """Replace `path` in one step: it holds the old content or the new, even after a power cut."""
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"{path}: a folder, not a file")
     mode = 0o600 if private else 0o666
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
