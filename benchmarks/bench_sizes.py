@@ -15,14 +15,23 @@ from risfleet.fleet.scenario_files import load_scenario
 BOARD = {"name": "board", "surface": "opensourceris", "transmitter_azimuth_deg": -30}
 
 
-def cost(scenario: Path) -> tuple[float, float]:
+def cost(scenario: Path, *options: str, status: int = 0) -> tuple[float, float]:
     """The seconds of `risfleet run`, and the MB of its largest process."""
-    command = [sys.executable, "-m", "risfleet.fleet", "run", scenario, "--out", scenario.with_suffix("")]
+    command = [
+        sys.executable,
+        "-m",
+        "risfleet.fleet",
+        "run",
+        scenario,
+        "--out",
+        scenario.with_suffix(""),
+        *options,
+    ]
     began_s = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        raise SystemExit(f"risfleet run {scenario.name} failed")
+    if process.returncode != status:
+        raise SystemExit(f"risfleet run {scenario.name} ended with status {process.returncode}")
     return time.perf_counter() - began_s, usage.ru_maxrss / 1000
 
 
@@ -75,3 +84,7 @@ if __name__ == "__main__":
             f"| {large_s / small_s:.1f}× | {small_mb:.0f}, {large_mb:.0f} | {large_mb / small_mb:.1f}× |",
             flush=True,
         )
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "refused.toml")).write_text(tomli_w.dumps(channel_samples(Path(folder), 10)))
+        refused_s, refused_mb = cost(path, "--set", "site.train_samples=10000000", status=2)
+    print(f"10,000,000 channel samples at each site are refused in {refused_s:.1f} s and {refused_mb:.0f} MB")
