@@ -16,6 +16,7 @@ Role: TypeAlias = Literal["position", "pattern", "power_dbm", "frequency", "igno
 _DRIFT = "drift_db"
 """`hil collect` writes this column for people to read."""
 _ROWS_SEARCHED = 50
+_LINEAR_UNITS = {"w", "mw", "uw", "watt", "watts", "linear"}
 _WORDS: dict[Role, str] = {
     "power_dbm": "power pwr dbm rssi rsrp s21",
     "pattern": "pattern beam codeword configuration config conf",
@@ -72,7 +73,11 @@ def _roles_from_header(path: Path, top: list[Row], notes: list[str]) -> tuple[li
                 raise InputError(
                     f"{path}, line {line}: {' and '.join(rivals)} could each be the {role}; set `columns`"
                 )
-        if {"w", "mw", "uw", "watt", "watts", "linear"} & set(_words(headings[roles.index("power_dbm")])):
+        power = roles.index("power_dbm")
+        units = [
+            word for _, cells in top[index + 1 : index + 2] for word in _words("".join(cells[power:][:1]))
+        ]
+        if _LINEAR_UNITS.intersection(_words(headings[power]) + units):
             raise InputError(f"{path}, line {line}: power must be in dBm, not in linear units")
         if ignored := [
             h.strip()
@@ -80,6 +85,8 @@ def _roles_from_header(path: Path, top: list[Row], notes: list[str]) -> tuple[li
             if r == "ignore" and h.strip() not in ("", _DRIFT)
         ]:
             notes.append(f"ignored the columns {', '.join(ignored)}")
+        if units in (["dbm"], ["db"]):  # A row of units below the header.
+            del top[index + 1]
         return roles, index + 1
     raise InputError(
         f"{path}: found no header that names a position, a pattern and a power column; "
@@ -115,8 +122,8 @@ def _long_readings(
             frequency = frequency or label(cell)
             if label(cell) != frequency:
                 raise InputError(
-                    f"{path}, line {lines[frequencies.index(cell)]}: a second frequency, {cell!r:.40}; "
-                    "keep one frequency in a table"
+                    f"{path}, line {lines[frequencies.index(cell)]}: a second frequency, {cell!r:.40} "
+                    f"after {frequency!r:.40}; keep one frequency in a table"
                 )
         positions = zip(
             *(columns[index] for index, role in enumerate(roles) if role == "position"), strict=True

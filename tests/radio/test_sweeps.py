@@ -44,6 +44,7 @@ SAVED = {
     "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "reversed rows": HEADER + "\n".join(ROWS.splitlines()[::-1]),
     "trailing separator": each_line(lambda line: line + ","),
+    "a row of units": HEADER + "deg,,[dBm]\n" + ROWS,
     "two files joined": CLEAN.replace("2,1,", HEADER + "2,1,"),
     "respelt numbers": CLEAN.replace("2,2,", "2.0,2.00,"),
 }
@@ -127,6 +128,7 @@ def test_a_bad_first_row_is_not_taken_for_a_title(read):
         (ROWS, "set `columns`"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
         (CLEAN.replace("power_dbm", "power (mW)"), "must be in dBm"),
+        (HEADER + "deg,,mW\n" + ROWS, "must be in dBm"),
         ("x,beam,power,freq\n0,1,-50,5.5e9\n0,1,-50,5.6e9\n", "line 3: a second frequency"),
         ("x,beam,power,freq\n0,1,-50,5 GHz\n0,1,-50,6 GHz\n", "line 3: a second frequency, '6 GHz'"),
         ("x,beam,tx power,rx power\n0,1,0,-50\n", "could each be the power"),
