@@ -66,8 +66,11 @@ def _weights_by_pairs(known: Floats, queries: Floats | None, count: int) -> _Wei
         if own:
             np.fill_diagonal(squared[:, start:], 1e30)
         near = squared <= np.partition(squared, count - 1, axis=1)[:, count - 1 : count]
-        used = np.flatnonzero(near.any(axis=0)) if count * len(piece) < len(known) else slice(None)
-        yield near[:, used] / squared[:, used], used
+        # Sweeps lie in order of position, so the queries of a piece often share their few neighbours.
+        if 2 * len(used := np.flatnonzero(near.any(axis=0))) < len(known):
+            yield near.take(used, axis=1) / squared.take(used, axis=1), used
+        else:
+            yield near / squared, slice(None)
 
 
 def _weights_by_tree(known: Floats, queries: Floats, count: int) -> _Weights:
