@@ -29,7 +29,8 @@ def cost(scenario: Path, *options: str, status: int = 0) -> tuple[float, float]:
     ]
     began_s = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    _, wait_status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(wait_status)
     if process.returncode != status:
         raise SystemExit(f"risfleet run {scenario.name} ended with status {process.returncode}")
     return time.perf_counter() - began_s, usage.ru_maxrss / 1000
