@@ -14,15 +14,26 @@ ROWS = re.findall(
 )
 
 
-@pytest.mark.parametrize(("folder", "allowed"), [row for row in ROWS if row[0] != "fleet"])
-def test_a_folder_imports_only_what_it_may(folder, allowed):
-    imported = {
-        (node.module or node.names[0].name).partition(".")[0]
+def imports_from_outside(folder):
+    """Each as its parts, such as ["ps", "messages", "Train"]."""
+    return [
+        f"{node.module or ''}.{alias.name}".lstrip(".").split(".")
         for path in (ROOT / folder).glob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.ImportFrom) and node.level == 2
-    }
+        for alias in node.names
+    ]
+
+
+@pytest.mark.parametrize(("folder", "allowed"), [row for row in ROWS if row[0] != "fleet"])
+def test_a_folder_imports_only_what_it_may(folder, allowed):
+    imported = {parts[0] for parts in imports_from_outside(folder)}
     assert imported <= {"support", *re.findall(r"`(\w+)`", allowed)}
+
+
+def test_a_controller_knows_nothing_of_the_servers_side():
+    imported = {parts[1] for parts in imports_from_outside("controller") if parts[0] == "ps"}
+    assert imported == {"messages", "wire", "settings", "access", "client"}
 
 
 def test_the_table_has_every_folder():
