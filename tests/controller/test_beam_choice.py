@@ -162,6 +162,14 @@ def test_best_probe_finds_the_subset_that_greed_alone_misses():
     assert sorted(best_subset(drop_db, 2)) == list(best) == [0, 1]
 
 
+def test_no_single_swap_improves_on_best_probes_subset():
+    drop_db = np.random.default_rng(0).uniform(0, 30, (5000, 40)).astype(np.float32)
+    subset = best_subset(drop_db, 5).tolist()
+    swapped = [[*kept, other] for kept in combinations(subset, 4) for other in range(40)]
+    losses_db = [drop_db[:, patterns].min(axis=1).mean() for patterns in (subset, *swapped)]
+    assert losses_db[0] == min(losses_db)
+
+
 def test_the_features_of_many_probes_lie_round_zero():
     scenario = board({"observation.probes": 128, "observation.search_passes": 1}, train_samples=200)
     features = site_dataset(scenario, "board")["features"]

@@ -84,6 +84,10 @@ def test_the_example_scenario_gives_the_same_models_over_sockets_as_in_memory(ri
     assert b".py" not in model.read_bytes() + (tmp_path / "out" / "checkpoint.msgpack").read_bytes()
 
 
+def test_the_large_example_is_within_the_limits():
+    assert load_scenario(EXAMPLES / "large_surface.toml").site[0].surface.elements == 64 * 64
+
+
 def test_running_statistics_travel_without_momentum_and_frozen_weights_stay(code):
     changes = TINY | {"training.network": code(NORMALISED), "training.rounds": 1}
     start, end = trained(changes | {"training.rounds": 0}), trained(changes)

@@ -22,7 +22,7 @@ def problem(sizes, steps=10, jitter=0.0):
     return network, weights, examples.draw(rng, steps, 50, jitter)
 
 
-@pytest.mark.parametrize("sizes", [(400, 64, 32, 4), (5, 3), (7, 9, 2, 6, 3)])
+@pytest.mark.parametrize("sizes", [(400, 64, 32, 4), (5, 3), (7, 9, 2, 6, 3), (6, 8, 100)])
 def test_the_two_trainers_agree(sizes):
     pytest.importorskip("torch")
     network, weights, batches = problem(sizes, jitter=0.1)
