@@ -1,5 +1,6 @@
 """The base of every settings type, and its errors in plain words."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,7 +19,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict):
+        if isinstance(values, Mapping):
             fields = cls.model_fields
             for key, value in values.items():
                 if key not in fields:
