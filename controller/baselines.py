@@ -27,10 +27,12 @@ def score_baselines(
     assert test.probes_dbm is not None
     patterns = test.readings_dbm.shape[1]
     readings = reading_count(features, patterns)
-    few = train.thinned(_SWEEPS_FOR_TUNING)
-    neighbours = min(_NEIGHBOUR_COUNTS, key=partial(Neighbours(few).loss_db, features, few, None))
-    nearest_scores = Neighbours(train).scores(train.features, test.features, neighbours)
-    subset = best_subset(drops_db(train.readings_dbm), min(readings, patterns))
+    drop_db, few = drops_db(train.readings_dbm), train.thinned(_SWEEPS_FOR_TUNING)
+    assert few.readings_dbm is not None
+    among_few = Neighbours(drops_db(few.readings_dbm))
+    neighbours = min(_NEIGHBOUR_COUNTS, key=partial(among_few.loss_db, features, few, None))
+    nearest_scores = Neighbours(drop_db).scores(train.features, test.features, neighbours)
+    subset = best_subset(drop_db, min(readings, patterns))
     choices = {
         "exhaustive": (test.readings_dbm.argmax(axis=1), patterns),
         "best_probe": (subset[test.readings_dbm[:, subset].argmax(axis=1)], len(subset)),
@@ -53,14 +55,7 @@ def best_subset(drop_db: Floats, size: int) -> Indices:
             now_db = reduce(
                 np.minimum, (columns[pattern] for pattern in subset), np.full_like(without_db, np.inf)
             )
-            # One pattern is the best of the subset in few sweeps, and only those need summing again.
-            changed = np.flatnonzero(now_db != without_db)
-            for rows in np.array_split(changed, 1 + changed.size * len(losses_db) // _VALUES_AT_ONCE):
-                piece_db = drop_db[rows]
-                change_db = np.minimum(piece_db, now_db[rows, None]) - np.minimum(
-                    piece_db, without_db[rows, None]
-                )
-                losses_db += change_db.sum(axis=0)
+            _update_losses(losses_db, drop_db, without_db, now_db)
             without_db, free_db = now_db, losses_db.copy()
             free_db[subset] = np.inf
             subset.append(best := int(free_db.argmin()))
@@ -68,3 +63,12 @@ def best_subset(drop_db: Floats, size: int) -> Indices:
         if set(subset) == before:
             break
     return np.array(subset)
+
+
+def _update_losses(losses_db: Floats, drop_db: Floats, before_db: Floats, now_db: Floats) -> None:
+    """Follow a change in what the subset loses at each sweep. Only the few that changed are summed."""
+    changed = np.flatnonzero(now_db != before_db)
+    for rows in np.array_split(changed, 1 + changed.size * len(losses_db) // _VALUES_AT_ONCE):
+        piece_db = drop_db[rows]
+        change_db = np.minimum(piece_db, now_db[rows, None]) - np.minimum(piece_db, before_db[rows, None])
+        losses_db += change_db.sum(axis=0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..models.features import ProbeFeatures
 from ..support.arrays import Floats, Indices
-from .samples import Samples, drops_db
+from .samples import Samples
 from .steering import choose_recorded
 
 _DISTANCES_AT_ONCE = 60_000
@@ -22,9 +22,9 @@ _Weights = Iterator[tuple[Floats, Indices | slice]]
 class Neighbours:
     """Steers by known sweeps. Their features come with each call, since a search tries many probes."""
 
-    def __init__(self, known: Samples) -> None:
-        assert known.readings_dbm is not None
-        merits = np.minimum(drops_db(known.readings_dbm), 30, dtype=np.float32)
+    def __init__(self, drop_db: Floats) -> None:
+        """`drop_db` (n, C) is how far each pattern lay below the best of its sweep."""
+        merits = np.minimum(drop_db, 30, dtype=np.float32)
         merits *= np.float32(-_POWER * np.log(10) / 10)
         self._merits = np.exp(merits, out=merits)
 

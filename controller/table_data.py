@@ -12,7 +12,7 @@ from ..radio.sweeps import read_sweeps
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
 from .neighbours import Neighbours
-from .samples import Part, Samples, split_samples
+from .samples import Part, Samples, drops_db, split_samples
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
@@ -84,7 +84,7 @@ class TableData:
         rows = self._rows["train"][:: -(-len(self._rows["train"]) // limit)]
         power_dbm = self._power_dbm[rows].astype(np.float32)
         readings_dbm = power_dbm.take(self._columns, axis=1)
-        neighbours, losses_db = Neighbours(Samples(power_dbm, readings_dbm=readings_dbm)), []
+        neighbours, losses_db = Neighbours(drops_db(readings_dbm)), []
         for candidate in request.candidates:
             features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
             sweeps = self._samples(features, power_dbm, readings_dbm)

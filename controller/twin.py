@@ -37,8 +37,10 @@ def twin_sweeps(site: Site, features: ProbeFeatures, own: Samples, count: int) -
     twin = _simulation(site, count, leakage_db, noise_db).samples(features, "train")
     twin = replace(twin, readings_dbm=twin.true_dbm)  # A simulation knows which pattern is truly best.
     few, more = own.thinned(_SWEEPS_COMPARED), own.thinned(20 * _SWEEPS_COMPARED)
-    by_twin_db = Neighbours(twin).loss_db(features, few, twin.features, _NEIGHBOURS)
-    by_own_db = Neighbours(more).loss_db(features, more, None, _NEIGHBOURS)
+    assert twin.readings_dbm is not None
+    assert more.readings_dbm is not None
+    by_twin_db = Neighbours(drops_db(twin.readings_dbm)).loss_db(features, few, twin.features, _NEIGHBOURS)
+    by_own_db = Neighbours(drops_db(more.readings_dbm)).loss_db(features, more, None, _NEIGHBOURS)
     return twin if by_twin_db <= by_own_db or len(own.features) == 1 else None
 
 

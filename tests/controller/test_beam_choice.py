@@ -8,7 +8,7 @@ import pytest
 from risfleet.controller.baselines import best_subset
 from risfleet.controller.controller import open_data
 from risfleet.controller.neighbours import Neighbours
-from risfleet.controller.samples import Samples
+from risfleet.controller.samples import drops_db
 from risfleet.controller.steering import choose, steer
 from risfleet.controller.twin import twin_sweeps
 from risfleet.fleet.dataset import site_dataset
@@ -87,7 +87,9 @@ def test_searched_probes_beat_random_ones(trained):
 
     def loss_db(features):
         known = data.samples(features, "train")
-        return Neighbours(known).loss_db(features, data.samples(features, "test"), known.features, 4)
+        return Neighbours(drops_db(known.readings_dbm)).loss_db(
+            features, data.samples(features, "test"), known.features, 4
+        )
 
     assert loss_db(searched) < 0.7 * loss_db(searched.model_copy(update={"probes": tuple(probes)}))
 
@@ -96,7 +98,7 @@ def test_searched_probes_beat_random_ones(trained):
 def test_many_queries_at_once_get_the_scores_that_a_few_get(count):
     rng = np.random.default_rng(0)
     known, queries = rng.normal(size=(2, 10_000, 4)).astype(np.float32)
-    neighbours = Neighbours(Samples(known, readings_dbm=rng.normal(size=(10_000, 5))))
+    neighbours = Neighbours(drops_db(rng.normal(size=(10_000, 5))))
     by_tree, by_pairs = (
         neighbours.scores(known, queries, count),
         neighbours.scores(known, queries[:50], count),
