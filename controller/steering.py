@@ -10,6 +10,7 @@ from ..models.runtime import Classifier
 from ..radio.interfaces import Meter, Surface
 from ..support.arrays import Floats, Indices, States
 from ..support.errors import InputError
+from .bench_check import read_patterns_dbm
 
 
 def reading_count(features: ProbeFeatures, pattern_count: int) -> int:
@@ -72,13 +73,9 @@ def steer(model: Classifier, surface: Surface, meter: Meter) -> Decision:
         raise InputError(
             "this model carries no patterns; use sites/NAME.onnx of a site with a surface or patterns"
         )
-    readings_dbm: list[float] = []
 
     def read_dbm(patterns: States) -> Floats:
-        for states in patterns:
-            surface.set_pattern(states)
-            readings_dbm.append(meter.read_dbm())
-        return np.array([readings_dbm[-len(patterns) :]])
+        return read_patterns_dbm(surface, meter, patterns)[None]
 
     probes_dbm = read_dbm(probe_patterns)
     scores = model.scores(features.make(probes_dbm))
@@ -86,4 +83,4 @@ def steer(model: Classifier, surface: Surface, meter: Meter) -> Decision:
         features, probes_dbm, scores, lambda guesses: read_dbm(codebook[guesses[0]])
     )
     surface.set_pattern(codebook[pattern])
-    return Decision(int(pattern), float(power_dbm), len(readings_dbm))
+    return Decision(int(pattern), float(power_dbm), reading_count(features, len(codebook)))

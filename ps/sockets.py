@@ -6,11 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from types import TracebackType
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import zmq
 
+from ..support.closable import Closable
 from ..support.errors import InputError
 from .access import STATUS_USER, Gate, check_port, numeric_localhost, stays_on_this_machine
 from .coordinator import Coordinator
@@ -30,7 +30,7 @@ _SEE_OFF_S = 3.0
 _Result = TypeVar("_Result")
 
 
-class ServerSocket:
+class ServerSocket(Closable):
     """A bound ROUTER socket that admits only those whom `gate` knows. Given `standing`, it reports status."""
 
     def __init__(self, url: str, gate: Gate, site_count: int, standing: Standing | None = None) -> None:
@@ -71,14 +71,6 @@ class ServerSocket:
             hint = "; give an address such as tcp://0.0.0.0:5555" * (error.errno != zmq.EADDRINUSE)
             raise InputError(f"cannot listen on {url}: {zmq.strerror(error.errno or 0)}{hint}") from None
         self.url: str = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        self.close()
 
     def close(self, linger_ms: int = _FAREWELL_MS) -> None:
         self._socket.close(linger_ms)

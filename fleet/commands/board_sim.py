@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ...controller.settings import Site
     from ...firmware_sim.device import Device
     from ...firmware_sim.meter_server import MeterServer
+    from ...firmware_sim.opensourceris import EmulatedOpenSourceRis
+    from ...firmware_sim.smp_board import EmulatedSmpBoard
     from ...models.image import SurfaceShape
 
 app = typer.Typer(help="Run an emulated board. It prints `ready PORT` once it answers.", no_args_is_help=True)
@@ -76,11 +78,8 @@ def opensourceris(
     board, server = EmulatedOpenSourceRis(serial_number), None
     _check_meter_options(meter, scenario, site, meter_fault, measurement_s)
     if meter is not None:
-        from ...firmware_sim.meter_server import MeterServer
-        from ..bench.emulation import emulated_meter
-
-        instrument = emulated_meter(board, _metered_site(scenario, site, board.surface), meter_fault)
-        server = MeterServer(instrument, meter, measurement_s)
+        metered = _metered_site(scenario, site, board.surface)
+        server = _meter_server(board, metered, meter, meter_fault, measurement_s)
     _serve(board, link, tcp, baud, fault, server)
 
 
@@ -106,15 +105,14 @@ def smp(
     shape, metered, server = _shape(surface), None, None
     _check_meter_options(meter, scenario, site, meter_fault, measurement_s)
     if meter is not None:
-        from ...firmware_sim.meter_server import MeterServer
-        from ..bench.emulation import board_shape, emulated_meter
+        from ..bench.emulation import board_shape
 
         metered = _metered_site(scenario, site, shape)
         shape = board_shape(metered)
     with FlashFile(flash, shape, slot_kb and 1024 * slot_kb) as file:
         board = EmulatedSmpBoard(file)
         if metered:
-            server = MeterServer(emulated_meter(board, metered, meter_fault), meter or 0, measurement_s)
+            server = _meter_server(board, metered, meter or 0, meter_fault, measurement_s)
         _serve(board, link, tcp, baud, fault, server)
 
 
@@ -164,6 +162,19 @@ def _metered_site(scenario: str | None, name: str | None, shape: "SurfaceShape |
     from ..scenario_files import load_scenario
 
     return site_for_board(load_scenario(scenario or "bench"), name, shape)
+
+
+def _meter_server(
+    board: "EmulatedOpenSourceRis | EmulatedSmpBoard",
+    site: "Site",
+    port: int,
+    fault: MeterFault,
+    measurement_s: float,
+) -> "MeterServer":
+    from ...firmware_sim.meter_server import MeterServer
+    from ..bench.emulation import emulated_meter
+
+    return MeterServer(emulated_meter(board, site, fault), port, measurement_s)
 
 
 def _serve(
