@@ -1,8 +1,13 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+IS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
+# The first of these that is the right version. To name another: make PYTHON=/path/to/python
+PYTHON = $(or $(shell for python in python$(VERSION) python3 python "$$(uv python find $(VERSION) 2>/dev/null)"; \
+	do "$$python" $(IS_VERSION) && "$$python" -c 'import sys; print(sys._base_executable)' && break; done), \
+	$(error risfleet needs Python $(VERSION); get it with `uv python install $(VERSION)` or from python.org))
 BIN := .venv/bin
 PACKAGES := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
 
-.PHONY: demo test lint types install-test bench
+.PHONY: demo test lint types install-test bench other-python
 
 demo: .venv/installed
 	$(BIN)/risfleet run
@@ -23,28 +28,27 @@ types: .venv/installed-dev
 install-test: .venv/installed-dev
 	rm -rf build dist
 	$(BIN)/python -m build --wheel --outdir dist >/dev/null
-	PYTHON=$(PYTHON) .ci/check-install "$$PWD"/dist/*.whl
+	PYTHON="$$PWD"/$(BIN)/python .ci/check-install "$$PWD"/dist/*.whl
 
 bench: .venv/installed-dev .venv/smpmgr .venv/flower
 	for benchmark in benchmarks/bench_*.py; do $(BIN)/python $$benchmark || exit; done
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# A .venv that another version of Python made is replaced.
+.venv/pyvenv.cfg: $(shell $(BIN)/python $(IS_VERSION) || echo other-python)
+	"$(PYTHON)" -m venv --clear .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# torch comes first, at the version that the tests and the published figures use.
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet torch==2.13.0
+.venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[torch,visa,dask,dev]"
 	touch $@ .venv/installed
 
 # These two pin older versions of our own dependencies, so each is installed apart.
-.venv/smpmgr: | $(BIN)/python
-	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet smpmgr==0.19.1 || { rm -rf $@; exit 1; }
+.venv/smpmgr: .venv/pyvenv.cfg
+	$(BIN)/python -m venv $@ && $@/bin/pip install --quiet smpmgr==0.19.1 || { rm -rf $@; exit 1; }
 	ln -sf ../smpmgr/bin/smpmgr $(BIN)/smpmgr
 
-.venv/flower: | $(BIN)/python
+.venv/flower: .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --target $@ flwr==1.42.0

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
 
 from ..hil.errors import HardwareError
 from ..hil.scpi import ScpiInstrument, is_query
@@ -13,7 +12,7 @@ from ..support.errors import InputError
 from ..support.user_code import load_callable
 from .sweep_log import Position
 
-Positioner: TypeAlias = Callable[..., object]
+type Positioner = Callable[..., object]
 """Takes a position's coordinates, and returns once the receiver stands still there."""
 
 MAX_POSITIONS = 1_000_000
@@ -69,7 +68,7 @@ def open_positioner(reference: str, command: str | None = None) -> Iterator[Posi
         def move(*position: float) -> None:
             try:
                 text = command.format(*position)
-            except (LookupError, ValueError, AttributeError, TypeError):
+            except LookupError, ValueError, AttributeError, TypeError:
                 raise InputError(
                     f"--move {command!r}: write the coordinates as {{0}} to {{{len(position) - 1}}}"
                 ) from None

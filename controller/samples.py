@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .settings import Site
 
-Part: TypeAlias = Literal["train", "test"]
+type Part = Literal["train", "test"]
 
 TIE_DB = 1e-4
 """Patterns this close count as equal: coarse surfaces repeat patterns, and rounding tells them apart."""
@@ -39,11 +39,11 @@ class Samples:
     labels: Indices | None = None
 
     @classmethod
-    def joined(cls, pieces: Sequence["Samples"]) -> "Samples":
+    def joined(cls, pieces: Sequence[Samples]) -> Samples:
         names = [name for name, array in vars(pieces[0]).items() if array is not None]
         return cls(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
 
-    def thinned(self, limit: int) -> "Samples":
+    def thinned(self, limit: int) -> Samples:
         """At most `limit` of the samples, evenly spread."""
         rows = slice(None, None, -(-len(self.features) // limit))
         return Samples(**{name: array[rows] for name, array in vars(self).items() if array is not None})

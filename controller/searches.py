@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..radio.interfaces import Meter, Surface
 from ..support.arrays import Indices, States
 from .bench_check import read_patterns_dbm
 
-Greedy: TypeAlias = Literal["columns", "elements", "greedy"]
+type Greedy = Literal["columns", "elements", "greedy"]
 """What is changed at each step: a column, an element, or every column and then every element."""
 
 

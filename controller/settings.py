@@ -25,7 +25,7 @@ from ..support.seeding import random_stream
 from ..support.settings import FilePath, Settings
 
 MAX_SAMPLES = 10_000_000
-Source = Literal["simulation", "table", "channels", "features"]
+type Source = Literal["simulation", "table", "channels", "features"]
 
 
 def source_of(data: Path) -> Source:

@@ -46,8 +46,8 @@ def serve_controllers(
 
 
 def _answer(
-    running: dict["zmq.Socket[bytes]", Controller],
-    heartbeat: "_Heartbeat",
+    running: dict[zmq.Socket[bytes], Controller],
+    heartbeat: _Heartbeat,
     watches: list[ConnectionWatch],
     give_up_s: float,
 ) -> bool:
@@ -82,7 +82,7 @@ def _answer(
     return not running
 
 
-def _send(socket: "zmq.Socket[bytes]", payload: bytes) -> None:
+def _send(socket: zmq.Socket[bytes], payload: bytes) -> None:
     # Without the connection the request is void; the server asks anew after a knock.
     with contextlib.suppress(zmq.Again):
         socket.send(payload, zmq.DONTWAIT)
@@ -91,7 +91,7 @@ def _send(socket: "zmq.Socket[bytes]", payload: bytes) -> None:
 class _Heartbeat:
     """Says `busy` on every socket during long work. Sockets are not thread-safe: use them under `lock`."""
 
-    def __init__(self, sockets: Iterable["zmq.Socket[bytes]"], interval_s: float) -> None:
+    def __init__(self, sockets: Iterable[zmq.Socket[bytes]], interval_s: float) -> None:
         self.lock = threading.Lock()
         self.working_since_s: float | None = None
         self._sockets = sockets

@@ -8,14 +8,13 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import TypeAlias
 
 from ..radio.cells import MAX_TABLE_BYTES
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
 from ..support.files import read_bytes, write_atomically
 
-Position: TypeAlias = tuple[float, ...]
+type Position = tuple[float, ...]
 _TITLE = "# risfleet sweeps format 1"
 _ROW_END = re.compile(rb",(drift_db|-?\d+\.\d{3},-?\d+\.\d{2})\s*$")
 
@@ -82,7 +81,7 @@ class SweepLog:
             number, position = int(cells[0][0]), tuple(map(float, cells[0][1:-3]))
             if [row[-3] for row in cells] != self._names or number in self.positions:
                 return False
-        except (ValueError, IndexError, csv.Error):
+        except ValueError, IndexError, csv.Error:
             return False
         self.positions[number] = position
         return True

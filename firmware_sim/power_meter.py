@@ -4,7 +4,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..radio.emulation import SimulatedBench, SimulatedLink
 from ..support.arrays import States
 from ..support.seeding import random_stream
 
-MeterFault: TypeAlias = Literal["max-hold", "lag", "deaf"]
+type MeterFault = Literal["max-hold", "lag", "deaf"]
 """It starts in max-hold; each reading is the one before; or no pattern changes what it sees."""
 
 _TRACE_POINTS = 101
@@ -97,7 +97,7 @@ class EmulatedMeter:
                 continue
             try:
                 answers.append(action("".join(argument).strip().upper()))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 self._errors.append('-224,"Illegal parameter value"')
                 self._event_status |= _EXECUTION_ERROR
         return ";".join(str(answer) for answer in answers if answer is not None) or None

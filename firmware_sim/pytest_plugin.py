@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def ris_board(request: pytest.FixtureRequest) -> Iterator["Board"]:
+def ris_board(request: pytest.FixtureRequest) -> Iterator[Board]:
     """An open board. Its pattern is put back after the test."""
     from ..hil.drivers import open_board
     from ..support.errors import RisfleetError

@@ -1,7 +1,7 @@
 """risfleet's firmware in Python, for users without a toolchain. It answers as firmware/core does."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import cbor2
 import numpy as np
@@ -18,11 +18,10 @@ REQUEST_BYTES = 2112
 _DATA_BYTES = 512
 _LONGEST_LINE_BYTES = 2 * REQUEST_BYTES
 
-Fields: TypeAlias = dict[str, Any]
-T = TypeVar("T")
+type Fields = dict[str, Any]
 
 
-def _get(request: Fields, key: str, kind: type[T]) -> T | None:
+def _get[T](request: Fields, key: str, kind: type[T]) -> T | None:
     """A value of another type, or a negative number, counts as absent."""
     value = request.get(key)
     return value if type(value) is kind and not (isinstance(value, int) and value < 0) else None

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
@@ -13,18 +12,14 @@ from concurrent.futures import (
     as_completed,
 )
 from contextlib import contextmanager
-from typing import TypeVar
 
 from ..support.errors import InputError, RisfleetError
 from .workers import follow_launcher, interrupts_held, start_method
 
-_Job = TypeVar("_Job")
-_Result = TypeVar("_Result")
-
 
 def usable_cores() -> int:
     """Under SLURM or `taskset`, these are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def check_processes(processes: int | None) -> None:
@@ -33,12 +28,12 @@ def check_processes(processes: int | None) -> None:
 
 
 @contextmanager
-def finishing(
-    work: Callable[[_Job], _Result],
-    jobs: Sequence[_Job],
+def finishing[Job, Result](
+    work: Callable[[Job], Result],
+    jobs: Sequence[Job],
     processes: int | None = None,
     executor: Executor | None = None,
-) -> Iterator[Iterator[tuple[_Job, _Result]]]:
+) -> Iterator[Iterator[tuple[Job, Result]]]:
     """Each job with its result, as it finishes. However the block ends, no work is left behind."""
     others = set(multiprocessing.active_children())
     pool = executor or ProcessPoolExecutor(
@@ -46,7 +41,7 @@ def finishing(
         multiprocessing.get_context(start_method()),
         initializer=follow_launcher,
     )
-    futures: dict[Future[_Result], _Job] = {}
+    futures: dict[Future[Result], Job] = {}
     try:
         with interrupts_held():  # A local pool starts its workers here.
             for job in jobs:

@@ -1,6 +1,5 @@
 """Reading scenarios: the built-in ones and the user's."""
 
-import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -82,7 +81,7 @@ def _table(tables: dict[str, Any], name: str, scenario: str | Path) -> dict[str,
 def _fill_in_from_earlier_model(tables: dict[str, Any], scenario: str | Path) -> None:
     observation, training = _table(tables, "observation", scenario), _table(tables, "training", scenario)
     path = path_from(scenario_path(scenario).parent, str(training.get("start_from", "")))
-    if not os.path.isfile(path):  # noqa: PTH113 - a controller's host need not have it; the server will check.
+    if not path.is_file():  # A controller's host need not have it; the server will check.
         return
     from ..models.export import read_export
 

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from ..support.closable import Closable
 from ..support.errors import InputError
 from .errors import HardwareError, LinkFault, LinkLost
 from .serial_link import SerialLink
-
-T = TypeVar("T")
 
 FIRST_CONTACT_S = 1.2
 """How long a newly opened port may stay silent: enough for a board that has only just been powered."""
@@ -152,7 +150,7 @@ class Board(Closable, ABC):
         self._wait_s = min(2 * self._wait_s, _LONGEST_WAIT_S)
         raise LinkFault("no answer")
 
-    def retry(self, attempt: Callable[[], T]) -> T:
+    def retry[T](self, attempt: Callable[[], T]) -> T:
         """Call `attempt` until it raises no `LinkFault`, bringing the board back in between."""
         self._give_up_at = time.monotonic() + self.patience_s
         while True:

@@ -100,7 +100,7 @@ class Deframer:
         except StopIteration as finished:
             self._frame = None
             return self._parse(finished.value)
-        except (SMPException, binascii.Error, struct.error):
+        except SMPException, binascii.Error, struct.error:
             self._frame = None
         return None
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from ..support.errors import InputError
 from .board import Board, checked_states
 from .drivers import open_board
 from .settings import BoardSettings, TileSettings
-
-T = TypeVar("T")
 
 
 def element_order(shapes: Sequence[tuple[int, int]], tiles: Sequence[TileSettings]) -> Indices:
@@ -75,7 +72,7 @@ class BoardSurface(Closable):
         """Whether every board still held its part. Any that did not holds it again now."""
         return all(self._on_each(lambda board: board.confirm_pattern()))
 
-    def _on_each(self, action: Callable[[Board], T]) -> list[T]:
+    def _on_each[T](self, action: Callable[[Board], T]) -> list[T]:
         if len(self.boards) == 1:
             return [action(self.boards[0])]
         running = [self._pool.submit(action, board) for board in self.boards]

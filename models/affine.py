@@ -23,7 +23,7 @@ class Affine:
     batch: int
 
     @classmethod
-    def after(cls, layers: tuple[Dense, ...], shape: tuple[int, ...], batch: int) -> "Affine":
+    def after(cls, layers: tuple[Dense, ...], shape: tuple[int, ...], batch: int) -> Affine:
         width = math.prod(shape) // batch
         if not 0 < width <= MAX_INPUTS:
             raise InputError(f"a layer has {width:,} inputs, and a board's memory takes 1 to {MAX_INPUTS:,}")
@@ -34,7 +34,7 @@ class Affine:
         shape = np.broadcast_shapes(np.shape(constant), self.shape)
         return np.array(np.broadcast_to(constant, shape).flat[: len(self.bias)], np.float64)
 
-    def scaled(self, factor: Any = 1.0, term: Any = 0.0) -> "Affine":
+    def scaled(self, factor: Any = 1.0, term: Any = 0.0) -> Affine:
         shape = np.broadcast_shapes(np.shape(factor), np.shape(term), self.shape)
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError("it broadcasts the samples")
@@ -43,13 +43,13 @@ class Affine:
             self, weights=self.weights * factors, bias=self.bias * factors + self.spread(term), shape=shape
         )
 
-    def times(self, matrix: Any) -> "Affine":
+    def times(self, matrix: Any) -> Affine:
         if np.ndim(matrix) != 2 or self.shape[-1] != len(self.bias):
             raise ValueError("it does not multiply each whole sample by one matrix")
         shape = (*self.shape[:-1], matrix.shape[1])
         return replace(self, weights=self.weights @ matrix, bias=self.bias @ matrix, shape=shape)
 
-    def selected(self, places: Indices) -> "Affine":
+    def selected(self, places: Indices) -> Affine:
         """The values at `places` of the flattened tensor, which must be the same in each sample."""
         own = places.reshape(self.batch, -1) - len(self.bias) * np.arange(self.batch)[:, None]
         if (own != own[0]).any():

@@ -29,7 +29,7 @@ def mlp_onnx(network: Mlp, weights: Floats, metadata: dict[str, str], *, tanh: b
     nodes, value = [], "features"
     for depth, layer in enumerate(layers, start=1):
         names = [f"weight{depth}", f"bias{depth}"]
-        tensors += map(numpy_helper.from_array, (layer[:-1], layer[-1]), names)
+        tensors += map(numpy_helper.from_array, (layer[:-1], layer[-1]), names, strict=False)
         sums = "scores" if depth == len(layers) and not tanh else f"sums{depth}"
         nodes.append(helper.make_node("Gemm", [value, *names], [sums]))
         if depth < len(layers):
@@ -59,6 +59,6 @@ def read_export(path: Path) -> tuple[Mlp, Floats, ModelCard]:
     try:
         layers = [np.vstack(pair) for pair in zip(tensors[::2], tensors[1::2], strict=True)]
         network = Mlp((len(layers[0]) - 1, *(layer.shape[1] for layer in layers)))
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise InputError(f"{path}: its layers are not as risfleet wrote them") from None
     return network, np.concatenate([layer.ravel() for layer in layers], dtype=np.float32), card

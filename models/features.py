@@ -1,6 +1,6 @@
 """What the classifier sees: the channel itself, or a few power readings."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -64,4 +64,4 @@ class GivenFeatures(Settings):
     kind: Literal["features"] = "features"
 
 
-Features: TypeAlias = Annotated[ChannelFeatures | ProbeFeatures | GivenFeatures, Field(discriminator="kind")]
+type Features = Annotated[ChannelFeatures | ProbeFeatures | GivenFeatures, Field(discriminator="kind")]

@@ -60,7 +60,7 @@ class SurfaceShape(NamedTuple):
         return -(-self.rows * self.columns * self.bits // 8)
 
     @property
-    def turned(self) -> "SurfaceShape":
+    def turned(self) -> SurfaceShape:
         """By a quarter."""
         return SurfaceShape(self.columns, self.rows, self.bits)
 

@@ -125,7 +125,7 @@ class Ranking(NamedTuple):
     """A 32-bit sum over all the scores, which changes if any one of them does."""
 
     @classmethod
-    def of(cls, scores: Indices, top: int) -> "Ranking":
+    def of(cls, scores: Indices, top: int) -> Ranking:
         """From one sample's scores (C,)."""
         guesses = np.argsort(-scores.astype(np.int64), kind="stable")[: min(top, MAX_GUESSES)]
         digest = 0

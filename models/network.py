@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from ..support.arrays import Floats
 from ..support.errors import InputError
@@ -12,8 +12,8 @@ from .mlp import Mlp
 if TYPE_CHECKING:
     from .torch_network import TorchNetwork
 
-Network: TypeAlias = "Mlp | TorchNetwork"
-Export: TypeAlias = Callable[[Floats, ModelCard], bytes]
+type Network = "Mlp | TorchNetwork"
+type Export = Callable[[Floats, ModelCard], bytes]
 """Makes an ONNX file of some weights."""
 
 

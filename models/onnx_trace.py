@@ -6,7 +6,7 @@ one matrix, however an exporter spells them.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,7 @@ class Ranked:
     labels: list[Any] | None = None
 
 
-Value: TypeAlias = Affine | Ranked | NDArray[Any] | None
+type Value = Affine | Ranked | NDArray[Any] | None
 
 
 def trace(model: ModelProto, input_name: str, start: Affine) -> Value:

@@ -41,9 +41,11 @@ class Quantised:
 def quantise(layers: Sequence[Dense], calibration: Calibration, common_scale: bool = False) -> Quantised:
     """With `common_scale` all features share one offset and step, so that one table can make them."""
     low, high = calibration.low, calibration.high
+    offsets: Floats
+    steps: Floats
     if common_scale:
         offsets = np.full(len(low), (low.min() + high.max()) / 2, np.float32)
-        steps = np.full(len(low), max(high.max() - low.min(), _TINY) / LEVEL_MAX, np.float32)
+        steps = np.full(len(low), max(float(high.max() - low.min()), _TINY) / LEVEL_MAX, np.float32)
     else:
         offsets = ((low + high) / 2).astype(np.float32)
         reach = np.maximum(high - offsets, offsets - low)

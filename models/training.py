@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .mlp import Mlp
 
-TrainerName: TypeAlias = Literal["numpy", "torch"]
+type TrainerName = Literal["numpy", "torch"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Batches:
     noise: Floats | None = None
     """(τ, B, F): added to the features."""
 
-    def __getitem__(self, steps: slice) -> "Batches":
+    def __getitem__(self, steps: slice) -> Batches:
         noise = None if self.noise is None else self.noise[steps]
         return Batches(self.pool, self.rows[steps], self.targets[steps], noise)
 
@@ -51,7 +51,7 @@ class Examples:
     def features(self) -> Floats:
         return self._inputs[:, :-1]
 
-    def subset(self, rows: Indices) -> "Examples":
+    def subset(self, rows: Indices) -> Examples:
         return Examples(self.features[rows], self._targets[rows])
 
     def draw(self, rng: np.random.Generator, steps: int, size: int | None, jitter: float = 0.0) -> Batches:

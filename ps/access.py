@@ -49,7 +49,7 @@ class Gate:
     """The site that each password, or with `secret_key` each public key, stands for."""
     secret_key: bytes | None = field(default=None, repr=False)
 
-    def guard(self, socket: "zmq.Socket[bytes]") -> None:
+    def guard(self, socket: zmq.Socket[bytes]) -> None:
         if self.secret_key:
             socket.curve_secretkey, socket.curve_server = self.secret_key, True
         elif self.sites is not None:
@@ -59,7 +59,7 @@ class Gate:
         """The site whose connection `frame` came by."""
         return None if self.sites is None else str(frame.get("User-Id"))
 
-    def answer_forever(self, socket: "zmq.Socket[bytes]") -> None:
+    def answer_forever(self, socket: zmq.Socket[bytes]) -> None:
         """Answer ZeroMQ's authentication requests (RFC 27) until the context ends."""
         next_warning_s = 0.0
         with socket, contextlib.suppress(zmq.ContextTerminated):
@@ -82,7 +82,7 @@ class Pass:
     secret_key: bytes | None = field(default=None, repr=False)
     server_key: bytes | None = None
 
-    def show(self, socket: "zmq.Socket[bytes]") -> None:
+    def show(self, socket: zmq.Socket[bytes]) -> None:
         if self.secret_key and self.server_key:
             socket.curve_secretkey = self.secret_key
             socket.curve_publickey = zmq.curve_public(self.secret_key)

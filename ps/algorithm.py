@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from ..support.arrays import Floats, Indices
 from .messages import Request, Train
 from .settings import TrainingSettings
 
-_Result = TypeVar("_Result")
-
-Exchanges: TypeAlias = Generator[Mapping[int, Request], Mapping[int, Any], _Result]
+type Exchanges[Result] = Generator[Mapping[int, Request], Mapping[int, Any], Result]
 """Work that talks to sites. It yields a request for each site's index, and is sent the checked replies.
 
 Replies come in site order. Some may be missing, but a quorum is always there.

@@ -7,7 +7,6 @@ training's business, and whom to believe is that of `Links`.
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
 from ..support.errors import RisfleetError
 from . import agreement
@@ -18,14 +17,12 @@ from .roster import Link, Roster
 from .settings import FaultSettings
 from .wire import encode
 
-_Result = TypeVar("_Result")
-
 
 class QuorumMissedError(Exception):
     """Thrown into the training when too few answered and enough are present to try again."""
 
 
-class Coordinator(Generic[_Result]):
+class Coordinator[Result]:
     """Drives `training` to its result. Times are in seconds since it was made.
 
     With `needs_everyone`, every request is answered or the run fails, so that the result is always the same.
@@ -35,13 +32,13 @@ class Coordinator(Generic[_Result]):
     def __init__(
         self,
         roster: Roster,
-        training: Exchanges[_Result],
+        training: Exchanges[Result],
         faults: FaultSettings,
         sites_per_round: int,
         needs_everyone: bool,
     ) -> None:
         self.roster = roster
-        self.result: _Result | None = None
+        self.result: Result | None = None
         self._training = training
         self._faults = faults
         self._needs_everyone = needs_everyone

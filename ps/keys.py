@@ -90,6 +90,6 @@ def _read_key(path: Path) -> bytes:
         zmq.curve_public(key)  # It takes any 40 characters of Z85, and nothing else.
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except (ValueError, IndexError, zmq.ZMQError):
+    except ValueError, IndexError, zmq.ZMQError:
         raise InputError(f"{path}: not a key file; make keys with `risfleet keys`") from None
     return key

@@ -1,6 +1,6 @@
 """Every message between the server and a controller. docs/protocol.md specifies them."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer, PlainValidator
@@ -23,9 +23,9 @@ def _vector(value: Any) -> Floats:
     return np.frombuffer(value, _WIRE_FLOAT)
 
 
-Vector: TypeAlias = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda vector: vector.data)]
-Name: TypeAlias = Annotated[str, Field(max_length=256)]
-Text: TypeAlias = Annotated[str, Field(max_length=4096)]
+type Vector = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda vector: vector.data)]
+type Name = Annotated[str, Field(max_length=256)]
+type Text = Annotated[str, Field(max_length=4096)]
 
 
 class Part(BaseModel):
@@ -208,5 +208,5 @@ class Failure(Part):
     bad_input: bool = False
 
 
-Request: TypeAlias = Describe | Survey | Prepare | Train | Measure | Tune | Evaluate | Ping | Stop
-Reply: TypeAlias = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Busy | Failure
+type Request = Describe | Survey | Prepare | Train | Measure | Tune | Evaluate | Ping | Stop
+type Reply = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Busy | Failure

@@ -1,12 +1,10 @@
 """The ZeroMQ shell round the coordinator."""
 
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import zmq
 
@@ -27,7 +25,6 @@ _LONGEST_STEP_S = 5.0
 _QUEUED_IN, _QUEUED_OUT = 16, 128
 _FAREWELL_MS = 1000
 _SEE_OFF_S = 3.0
-_Result = TypeVar("_Result")
 
 
 class ServerSocket(Closable):
@@ -42,7 +39,7 @@ class ServerSocket(Closable):
             )
         path = Path(url.removeprefix("ipc://"))
         # Path.exists raises on a name that is too long.
-        if url.startswith("ipc://") and os.path.exists(path) and not path.is_socket():  # noqa: PTH110
+        if url.startswith("ipc://") and path.exists() and not path.is_socket():
             raise InputError(f"cannot listen on {url}: that would delete {path}")
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._gate = gate
@@ -82,7 +79,7 @@ class ServerSocket(Closable):
         self._served_s += min(self._clock_read_s - earlier_s, _LONGEST_STEP_S)
         return self._served_s
 
-    def serve(self, coordinator: Coordinator[_Result], on_tick: Callable[[], None]) -> _Result:
+    def serve[Result](self, coordinator: Coordinator[Result], on_tick: Callable[[], None]) -> Result:
         """Run the coordinator to its result. `on_tick` is called often, and may raise to end the run."""
         next_tick_s, status_query = 0.0, encode(0, Status())
         self._roster, self._clock_read_s = coordinator.roster, time.monotonic()
@@ -110,7 +107,7 @@ class ServerSocket(Closable):
             frame = self._socket.recv(copy=False)
         return peer, self._gate.user(frame), frame.bytes
 
-    def send(self, outgoing: Outgoing, coordinator: Coordinator[_Result] | None = None) -> list[bytes]:
+    def send[Result](self, outgoing: Outgoing, coordinator: Coordinator[Result] | None = None) -> list[bytes]:
         """Send without blocking. Returns the peers that are gone, and tells `coordinator` of them."""
         queue, gone = deque(outgoing), []
         while queue:

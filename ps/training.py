@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +33,6 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "drfa": Drfa,
     "fedavg": FedAvg,
 }
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -248,7 +246,7 @@ class Training:
         return Outcome(state, self._algorithm.duals, model, sites)
 
 
-def _until_quorum(attempt: Callable[[], Exchanges[_Result]]) -> Exchanges[_Result]:
+def _until_quorum[Result](attempt: Callable[[], Exchanges[Result]]) -> Exchanges[Result]:
     while True:
         try:
             return (yield from attempt())

@@ -1,6 +1,6 @@
 """Messages as bytes: a msgpack array of the protocol version, the exchange number and the message."""
 
-from typing import Generic, TypeVar, get_args
+from typing import get_args
 
 import msgpack
 from pydantic import ValidationError
@@ -16,8 +16,6 @@ MAX_ARRAY_ITEMS = 2**18
 MAX_MAP_ITEMS = 64
 MAX_CONTAINERS = 2**16
 _HARMLESS_BYTES = 1024
-
-_Message = TypeVar("_Message", bound=Part)
 
 
 class ProtocolError(RisfleetError):
@@ -38,11 +36,11 @@ def encode(exchange: int, message: Part) -> bytes:
     return bytes(msgpack.packb((VERSION, exchange, message.model_dump(exclude_none=True))))
 
 
-class _Decoder(Generic[_Message]):
-    def __init__(self, types: tuple[type[_Message], ...]) -> None:
+class _Decoder[Message: Part]:
+    def __init__(self, types: tuple[type[Message], ...]) -> None:
         self._types = {message_type.model_fields["kind"].default: message_type for message_type in types}
 
-    def __call__(self, payload: bytes) -> tuple[int, _Message]:
+    def __call__(self, payload: bytes) -> tuple[int, Message]:
         """The exchange number and the message, or a `ProtocolError` that says what is wrong."""
         match _unpack(payload):
             case (int(version), *_) if version != VERSION:
@@ -87,6 +85,6 @@ def _unpack(payload: bytes) -> object:
         raise ProtocolError(f"not msgpack within the limits ({str(error) or 'malformed':.80})") from None
 
 
-decode_request: _Decoder[Request] = _Decoder(get_args(Request))
-decode_reply: _Decoder[Reply] = _Decoder(get_args(Reply))
+decode_request: _Decoder[Request] = _Decoder(get_args(Request.__value__))
+decode_reply: _Decoder[Reply] = _Decoder(get_args(Reply.__value__))
 decode_report: _Decoder[Report] = _Decoder((Report,))

@@ -105,7 +105,7 @@ def _entry_states(entry: dict[str, Any], elements: int | None, state_count: int)
     else:
         try:
             states = np.asarray(entry["states"], float).ravel()
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise InputError("needs HEX, a string of hex digits, or STATES, a list of numbers") from None
     if elements is not None and len(states) != elements:
         raise InputError(f"has {len(states)} elements where {elements} are expected")

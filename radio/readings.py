@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,17 +18,16 @@ from .table_layouts import Readings
 _POWER_RANGE_DBM = (-300.0, 150.0)
 _SUMMARIES = {"total", "sum", "mean", "average", "min", "max"}
 """A spreadsheet's row or column of these is no pattern and no position."""
-_Spelling = TypeVar("_Spelling")
 
 
 @dataclass(frozen=True)
-class Coded(Generic[_Spelling]):
+class Coded[Spelling]:
     """A column: its distinct `spellings`, and for each reading an index into them."""
 
-    spellings: list[_Spelling]
+    spellings: list[Spelling]
     codes: Indices
 
-    def where(self, kept: NDArray[np.bool_]) -> "Coded[_Spelling]":
+    def where(self, kept: NDArray[np.bool_]) -> Coded[Spelling]:
         codes = self.codes[kept]
         used = np.bincount(codes, minlength=len(self.spellings)) > 0
         spellings = [self.spellings[code] for code in np.flatnonzero(used)]
@@ -44,7 +42,7 @@ class ReadingArrays:
     power_dbm: Floats
     """NaN where the cell is empty."""
 
-    def where(self, kept: NDArray[np.bool_]) -> "ReadingArrays":
+    def where(self, kept: NDArray[np.bool_]) -> ReadingArrays:
         if kept.all():
             return self
         return ReadingArrays(

@@ -1,6 +1,6 @@
 """The parts of a scenario that describe surfaces, codebooks and the radio link."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
@@ -20,10 +20,10 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-Angle: TypeAlias = Annotated[float, Field(ge=-90, le=90)]
-Distance: TypeAlias = Annotated[float, Field(ge=0.01, le=1e4)]
-AngleRange: TypeAlias = Annotated[tuple[Angle, Angle], AfterValidator(_ascending)]
-DistanceRange: TypeAlias = Annotated[tuple[Distance, Distance], AfterValidator(_ascending)]
+type Angle = Annotated[float, Field(ge=-90, le=90)]
+type Distance = Annotated[float, Field(ge=0.01, le=1e4)]
+type AngleRange = Annotated[tuple[Angle, Angle], AfterValidator(_ascending)]
+type DistanceRange = Annotated[tuple[Distance, Distance], AfterValidator(_ascending)]
 
 
 class RadioSettings(Settings):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from .cells import label, natural_order, number
 from .readings import ReadingArrays, gather_readings
 from .settings import MAX_PATTERNS
 from .table_layouts import Layout, Role, table_readings
-
-_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +94,9 @@ def _position_keys(path: Path, readings: ReadingArrays) -> list[tuple[object, ..
     return list(zip(*(keys for _, keys in coordinates), strict=True))
 
 
-def _merge(keys: list[_Key], codes: Indices) -> tuple[list[_Key], Indices]:
+def _merge[Key](keys: list[Key], codes: Indices) -> tuple[list[Key], Indices]:
     """The distinct `keys` in order, and `codes` as indices into them."""
-    distinct: list[_Key] = []
+    distinct: list[Key] = []
     rank = np.empty(len(keys), np.int32)
     for code in sorted(range(len(keys)), key=keys.__getitem__):  # type: ignore[arg-type]
         if not distinct or keys[code] != distinct[-1]:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from ..support.errors import InputError
 from .cells import Block, Row, Table, label, number, trimmed
 
-Layout: TypeAlias = Literal["long", "pattern_rows", "pattern_columns"]
-Role: TypeAlias = Literal["position", "pattern", "power_dbm", "frequency", "ignore"]
+type Layout = Literal["long", "pattern_rows", "pattern_columns"]
+type Role = Literal["position", "pattern", "power_dbm", "frequency", "ignore"]
 
 _DRIFT = "drift_db"
 """`hil collect` writes this column for people to read."""

@@ -8,8 +8,8 @@ from .errors import InputError, RisfleetError
 
 def check_file(path: Path, limit_bytes: int) -> None:
     """Refuse, unread, what is not a file or is larger than `limit_bytes`."""
-    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long.
-        raise InputError(f"{path}: {'a folder, not a file' if os.path.isdir(path) else 'no such file'}")  # noqa: PTH112
+    if not path.is_file():
+        raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     if path.stat().st_size > limit_bytes:
         raise InputError(f"{path}: larger than the limit of {limit_bytes / 1e6:,.0f} MB")
 
@@ -41,7 +41,7 @@ def make_folder(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
     """Replace `path` in one step: it holds the old content or the new, even after a power cut."""
-    if os.path.isdir(path):  # noqa: PTH112
+    if path.is_dir():
         raise InputError(f"{path}: a folder, not a file")
     mode = 0o600 if private else 0o666
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")

@@ -63,7 +63,7 @@ def source_file(reference: str) -> Path | None:
     _allow_imports_beside(source)
     try:
         spec = find_spec(source)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
     return Path(spec.origin) if spec and spec.origin else None
 

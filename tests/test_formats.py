@@ -23,7 +23,7 @@ def test_a_scenario_keeps_every_value(stored):
     def holds(now, then):
         if isinstance(then, dict):
             return all(holds(now[key], value) for key, value in then.items())
-        return all(map(holds, now, then)) if isinstance(then, list) else now == then
+        return all(map(holds, now, then, strict=False)) if isinstance(then, list) else now == then
 
     path = stored / "scenario.toml"
     assert holds(load_scenario(path).as_tables(), tomllib.loads(path.read_text()))

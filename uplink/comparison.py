@@ -56,7 +56,7 @@ class Measurement:
         feasible = np.isfinite(self.latency_s)
         return float(np.median(values[feasible])) if feasible.any() else math.nan
 
-    def ratios_to(self, other: "Measurement") -> Floats:
+    def ratios_to(self, other: Measurement) -> Floats:
         """This latency over the other's, draw by draw and for each pair of seeds, where both are feasible."""
         ours, theirs = np.broadcast_arrays(self.latency_s[:, None], other.latency_s)
         both = np.isfinite(ours) & np.isfinite(theirs)

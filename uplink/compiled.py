@@ -3,11 +3,9 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets them use vector instructions; infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
@@ -17,16 +15,16 @@ _DIGEST = hashlib.blake2s(
 ).hexdigest()
 
 
-def compiled(function: _Function) -> _Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on its first call, and keep the result on disk if it can."""
     # Numba notices a change in the function's own file only. Its cache goes by name, so this covers the rest.
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable, as for a service without a home.
         return inner(function)
 
 
-def inner(function: _Function) -> _Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only compiled ones call, and that is kept on disk as part of them."""
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))

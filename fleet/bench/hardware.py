@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from ...controller.searches import Found, Greedy, full_sweep, greedy_search
 from ...controller.settings import Site
@@ -18,7 +18,7 @@ from ...support.arrays import States
 from ...support.errors import InputError, suggestion
 from ..scenario import Scenario
 
-Search: TypeAlias = Literal["sweep"] | Greedy
+type Search = Literal["sweep"] | Greedy
 
 
 def real_site(scenario: Scenario, name: str | None = None) -> Site:
@@ -75,7 +75,7 @@ class Steered:
 
 def steer_bench(site: Site, bench: Bench, method: Classifier | Search = "sweep") -> Steered:
     """Find the best pattern for where the receiver is, by a site's model or a search, and leave it set."""
-    searches = ("sweep", *get_args(Greedy))
+    searches = ("sweep", *get_args(Greedy.__value__))
     if not isinstance(method, Classifier) and method not in searches:
         raise InputError(f"{method!r} is no Classifier and no search; {suggestion(str(method), searches)}")
     surface = bench.surface

@@ -142,7 +142,7 @@ def qemu(
         _serve(board, link, tcp, baud, fault)
 
 
-def _shape(surface: str | None) -> "SurfaceShape | None":
+def _shape(surface: str | None) -> SurfaceShape | None:
     from ...models.image import SurfaceShape
 
     if surface is None:
@@ -157,7 +157,7 @@ def _check_meter_options(meter: int | None, *its_options: object) -> None:
         raise typer.BadParameter("the meter's options need it", param_hint="--meter")
 
 
-def _metered_site(scenario: str | None, name: str | None, shape: "SurfaceShape | None") -> "Site":
+def _metered_site(scenario: str | None, name: str | None, shape: SurfaceShape | None) -> Site:
     from ..bench.emulation import site_for_board
     from ..scenario_files import load_scenario
 
@@ -165,12 +165,12 @@ def _metered_site(scenario: str | None, name: str | None, shape: "SurfaceShape |
 
 
 def _meter_server(
-    board: "EmulatedOpenSourceRis | EmulatedSmpBoard",
-    site: "Site",
+    board: EmulatedOpenSourceRis | EmulatedSmpBoard,
+    site: Site,
     port: int,
     fault: MeterFault,
     measurement_s: float,
-) -> "MeterServer":
+) -> MeterServer:
     from ...firmware_sim.meter_server import MeterServer
     from ..bench.emulation import emulated_meter
 
@@ -178,12 +178,12 @@ def _meter_server(
 
 
 def _serve(
-    device: "Device",
+    device: Device,
     link: Path | None,
     tcp: int | None,
     baud: int,
     faults: list[str] | None,
-    meter: "MeterServer | None" = None,
+    meter: MeterServer | None = None,
 ) -> None:
     """Print `ready PORT`, and serve until Ctrl-C or SIGTERM."""
     from ...firmware_sim.emulator import Emulator

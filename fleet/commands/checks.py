@@ -18,7 +18,7 @@ Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUn
 
 
 def report_checks(
-    check: Callable[[Callable[["CheckResult"], None]], list["CheckResult"]],
+    check: Callable[[Callable[[CheckResult], None]], list[CheckResult]],
     subject: str,
     group: str,
     junit: Path | None,
@@ -27,7 +27,7 @@ def report_checks(
     """`check` is given a function to call with each result. `group` is JUnit's class name."""
     from ...hil.junit import write_junit
 
-    def show(result: "CheckResult") -> None:
+    def show(result: CheckResult) -> None:
         if not as_json:
             print(f"{result.outcome:<8}{result.name:<20}{printable(result.detail)}", flush=True)
 

@@ -104,8 +104,8 @@ def flash(
 
 
 def _flash_with_progress(
-    conversion: "Conversion", ports: list[str], baud: int | None, total_bytes: int
-) -> "dict[str, Flashed | RisfleetError]":
+    conversion: Conversion, ports: list[str], baud: int | None, total_bytes: int
+) -> dict[str, Flashed | RisfleetError]:
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 

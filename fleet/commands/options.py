@@ -33,7 +33,7 @@ def chosen_scenario(
     assignments: list[str] | None,
     seed: int | None = None,
     **training: Any,
-) -> "Scenario":
+) -> Scenario:
     from ..scenario_files import load_scenario
 
     return load_scenario(scenario, chosen_changes(assignments, seed, **training))

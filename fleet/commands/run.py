@@ -66,9 +66,7 @@ def run(
                 folder.rmdir()  # It is empty only if the run never began.
 
 
-def show_run(
-    scenario: "Scenario", folder: Path, as_json: bool, train: Callable[["Observer"], "Summary"]
-) -> None:
+def show_run(scenario: Scenario, folder: Path, as_json: bool, train: Callable[[Observer], Summary]) -> None:
     """Show the progress of `train` on stderr, and its result on stdout."""
     from rich.console import Console
 

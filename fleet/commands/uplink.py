@@ -33,7 +33,7 @@ Draws = Annotated[int, typer.Option(min=1, max=100_000, help="How many channels 
 Episodes = Annotated[int, typer.Option(help="Episodes of 100 steps for an agent.")]
 
 
-def _settings(scenario: str | None, changes: list[str] | None) -> "UplinkSettings":
+def _settings(scenario: str | None, changes: list[str] | None) -> UplinkSettings:
     from ..secure_uplink.scenario import load_uplink_settings
 
     return load_uplink_settings(scenario, changes or [])

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from ...support.seeding import random_stream
 from .link import ControllerLink
 from .suite import Lost, NotApplicable, Violation, expect, run_checks
 
-_Reply = TypeVar("_Reply", bound=m.Reply)
 _STEPS, _STEP, _LEARNING_ROUNDS = 10, 0.03, 30
 _JUNK = (b"\xc1", b"\x93\x01", b"\x91" * 2000, b"\x93\x01\x07\x81\xa4kind\xa5dance", b"\xdd\xff\xff\xff\xff")
 
@@ -60,7 +59,7 @@ class _Checks:
         self._link = link
         self._prepare: m.Prepare | None = None
 
-    def _ask(self, request: m.Request, kind: type[_Reply]) -> _Reply:
+    def _ask[Answer: m.Reply](self, request: m.Request, kind: type[Answer]) -> Answer:
         """A reply that a real server would accept."""
         reply = self._link.ask(request, kind)
         found = reply_checks.problem(request, reply, self._prepare)

@@ -1,7 +1,6 @@
 """A server's end of one connection, driven step by step, for testing a controller."""
 
 import time
-from typing import TypeVar
 
 from ...ps.access import Gate
 from ...ps.messages import Busy, Describe, Description, Failure, Part, Ping, Reply, Request
@@ -9,7 +8,6 @@ from ...ps.sockets import ServerSocket
 from ...ps.wire import decode_reply, encode
 from .suite import Lost, Violation, expect
 
-_Reply = TypeVar("_Reply", bound=Part)
 _FIRST_EXCHANGE = 2**32 - 40
 """The checks cross 2³², which finds a controller that keeps the number in too few bits."""
 
@@ -48,7 +46,7 @@ class ControllerLink:
         self._exchange += 1
         return self._exchange
 
-    def ask(self, request: Request, kind: type[_Reply]) -> _Reply:
+    def ask[Answer: Part](self, request: Request, kind: type[Answer]) -> Answer:
         self.send(encode(exchange := self.next_exchange(), request))
         return self._as(kind, self.reply_to(exchange), request.kind)
 
@@ -74,7 +72,7 @@ class ControllerLink:
         raise Lost(f"no reply in {self.timeout_s:g} s")
 
     @staticmethod
-    def _as(kind: type[_Reply], reply: Reply, asked: str) -> _Reply:
+    def _as[Answer: Part](kind: type[Answer], reply: Reply, asked: str) -> Answer:
         expect(
             kind is Failure or not isinstance(reply, Failure),
             f"{asked} failed: {getattr(reply, 'error', '')}",

@@ -25,7 +25,7 @@ _PING_WAIT_S = 3.0
 class PlayedSites:
     def __init__(
         self,
-        context: "zmq.Context[zmq.Socket[bytes]]",
+        context: zmq.Context[zmq.Socket[bytes]],
         url: str,
         scenario: Scenario,
         passes: Sequence[Pass],
@@ -50,13 +50,13 @@ class PlayedSites:
         self._round = self._pings = 0
         self._finishing: list[str] = []
 
-    def connected(self, access: Pass) -> "zmq.Socket[bytes]":
+    def connected(self, access: Pass) -> zmq.Socket[bytes]:
         socket = make_socket(self._context, access, self.timeout_s)
         socket.sndtimeo = round(1000 * self.timeout_s)
         connect(socket, self._url)
         return socket
 
-    def greeted(self, access: Pass) -> "zmq.Socket[bytes]":
+    def greeted(self, access: Pass) -> zmq.Socket[bytes]:
         """A new connection that has been asked to describe itself."""
         socket = self.connected(access)
         if not socket.poll(round(1000 * self.timeout_s)):
@@ -108,7 +108,7 @@ class PlayedSites:
         self._sites[socket] = site
         self._poller.register(socket, zmq.POLLIN)
 
-    def _leave(self, socket: "zmq.Socket[bytes]") -> None:
+    def _leave(self, socket: zmq.Socket[bytes]) -> None:
         self._held = [held for held in self._held if held[0] is not socket]
         self._poller.unregister(socket)
         del self._sites[socket]

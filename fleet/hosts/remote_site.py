@@ -51,7 +51,7 @@ def steer_and_take_part(
     keys: Path | str | None = None,
     out: Path | str | None = None,
     pause_s: float = 1.0,
-) -> Generator[tuple[Classifier, Decision], None, None]:
+) -> Generator[tuple[Classifier, Decision]]:
     """Steer the site's surface without end, with the best model it has, and yield each decision.
 
     Meanwhile a thread takes part in whichever runs the server at `url` holds. Steering needs no server.

@@ -38,7 +38,7 @@ class Axis:
     log: bool
 
     @classmethod
-    def spanning(cls, values: Sequence[float], pixels: tuple[float, float], log: bool, pad: float) -> "Axis":
+    def spanning(cls, values: Sequence[float], pixels: tuple[float, float], log: bool, pad: float) -> Axis:
         scaled = np.log10([value for value in values if value > 0] or [1]) if log else np.array(values or [0])
         low, high = float(scaled.min()), float(scaled.max())
         margin = pad * (high - low) if high - low > 1e-6 * abs(high) else abs(high) / 10 or 1

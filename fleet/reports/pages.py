@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar
 
 from .charts import Chart
 
@@ -56,7 +56,7 @@ class Listing:
     kind: ClassVar = "listing"
 
 
-Figure: TypeAlias = Chart | Table | Bars | Pattern | Listing
+type Figure = Chart | Table | Bars | Pattern | Listing
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def chart_svg(chart: Chart) -> bytes:
 
 
 @cache
-def _templates() -> "Environment":
+def _templates() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     assert __package__

@@ -16,7 +16,7 @@ class Estimate:
     """The standard error of the mean. One seed gives none."""
 
     @classmethod
-    def of(cls, values: Iterable[float | None]) -> "Estimate | None":
+    def of(cls, values: Iterable[float | None]) -> Estimate | None:
         """None unless every value is known: a mean over the lucky seeds alone would flatter."""
         values = list(values)
         known = [value for value in values if value is not None]

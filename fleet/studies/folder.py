@@ -40,7 +40,7 @@ class ComparisonFolder:
         try:
             figures: Figures = json.loads((self._trials / f"{key}.json").read_bytes())
             return figures if figures["format"] == FORMAT else None
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return None
 
     def save(self, key: str, figures: Figures) -> None:
@@ -104,7 +104,7 @@ def _rows(result: CaseResult, targets: Sequence[float]) -> Iterator[tuple[str, R
         yield "runs", {"seed": seed} | dict.fromkeys(_FIGURES) | {"error": error}
     curves = {key: result.curve(key) for key in (*COSTS, *QUALITIES)}
     for estimates in zip(*curves.values(), strict=True):
-        columns = map(_columns, curves, estimates)
+        columns = map(_columns, curves, estimates, strict=False)
         yield "curves", {name: value for pair in columns for name, value in pair.items()}
     for target in targets if curves["rounds"] else ():
         counts = result.exchanges_to(target)

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -62,10 +62,23 @@ def as_options(changes):
     return [f"--set={key}={value}" for key, value in changes.items()]
 
 
+def finish_while_reading(process, meter, patience_s=120):
+    """A busy machine slows 40,000 readings many times over, so the deadline is for a stall alone."""
+    measurements = -1
+    while measurements < (measurements := meter.measurements):
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(patience_s)
+    process.kill()
+    pytest.fail(f"no reading for {patience_s} s")
+
+
+@pytest.mark.timeout(3600)
 def test_collect_run_steer(lab, risfleet, tmp_path):
     lab = lab()
+    command = [sys.executable, "-m", "risfleet.fleet", "hil", "collect", "bench.toml", "--sweeps", "150"]
     mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
-    risfleet("hil", "collect", "bench.toml", "--sweeps", 150, *mover)
+    with subprocess.Popen(command + mover, cwd=tmp_path) as collecting:
+        assert finish_while_reading(collecting, lab.meter) == 0
     risfleet("run", "bench.toml", "--out", "run")
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     assert [site["name"] for site in summary["sites"]] == ["bench", "two-bit", "three-bit"]

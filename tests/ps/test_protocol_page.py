@@ -19,7 +19,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="
 EXAMPLES = re.findall(r"^(server|controller|client): (\[.*?\])\n((?:[0-9a-f]{2}[ \n])+)", PAGE, re.M | re.S)
 TYPES = {
     kind.model_fields["kind"].default: kind
-    for kind in (*get_args(messages.Request), *get_args(messages.Reply), Status, Report)
+    for kind in (*get_args(messages.Request.__value__), *get_args(messages.Reply.__value__), Status, Report)
 }
 
 
