@@ -5,7 +5,7 @@ PYTHON = $(or $(shell for python in python$(VERSION) python3 python "$$(uv pytho
 	do "$$python" $(IS_VERSION) && "$$python" -c 'import sys; print(sys._base_executable)' && break; done), \
 	$(error risfleet needs Python $(VERSION); get it with `uv python install $(VERSION)` or from python.org))
 BIN := .venv/bin
-PACKAGES := $(patsubst %/__init__.py,%,$(wildcard */__init__.py))
+PACKAGES := $(filter-out api,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
 .PHONY: demo test lint types install-test bench other-python
 
@@ -20,10 +20,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy finds packages by folder name, so the link gives the checkout the name "risfleet".
+# mypy finds packages by folder name, so links lay the checkout out as it installs.
 types: .venv/installed-dev
-	mkdir -p .venv/typed && ln -sfn ../.. .venv/typed/risfleet
-	MYPYPATH=.venv/typed $(BIN)/mypy $(addprefix -p risfleet.,$(PACKAGES))
+	rm -rf .venv/typed && mkdir -p .venv/typed/risfleet
+	ln -s $(addprefix ../../../,$(PACKAGES) $(wildcard api/*.py)) .venv/typed/risfleet
+	MYPYPATH=.venv/typed $(BIN)/mypy -p risfleet
 
 install-test: .venv/installed-dev
 	rm -rf build dist

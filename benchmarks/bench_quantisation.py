@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from risfleet.controller.samples import TIE_DB
-from risfleet.controller.steering import choose_recorded
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.conversion import convert
 from risfleet.models.runtime import Classifier
+from risfleet.steering.model_choice import ProbeAndCheck
+from risfleet.steering.runner import RecordedSweeps, run_strategy
+from risfleet.steering.strategy import SiteKnowledge
 
 MANY_SAMPLES = 20_000
 
@@ -26,10 +28,14 @@ def costs(model, samples, checks=False):
         conversion.image.network.scores(conversion.notes.levels(features)) * 1.0,
     )
     if checks:
-        readings = samples["probes_dbm"], samples["readings_dbm"]
-        choices = [
-            choose_recorded(classifier.card.features, readings[0], scores, readings[1]) for scores in both
-        ]
+        site, sweeps = (
+            SiteKnowledge(power.shape[1]),
+            RecordedSweeps(samples["readings_dbm"], samples["probes_dbm"]),
+        )
+        strategies = (
+            ProbeAndCheck(site, classifier.card.features, lambda _, scores=scores: scores) for scores in both
+        )
+        choices = [run_strategy(strategy, sweeps).choice.rows for strategy in strategies]
     else:
         choices = [scores.argmax(axis=1) for scores in both]
     float_db, int8_db = 10 * np.log10(power.max(axis=1) / power[np.arange(len(power)), choices])

@@ -16,7 +16,7 @@ from statistics import median
 import psutil
 
 HERE = Path(__file__).parent
-RISFLEET = [sys.executable, "-m", "risfleet.fleet"]
+RISFLEET = [sys.executable, "-m", "risfleet"]
 # Flower pins versions that risfleet's own environment cannot take, so `make bench` installs it apart.
 FLOWER = Path(sys.prefix, "flower")
 REPEATS = 3

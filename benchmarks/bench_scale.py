@@ -27,7 +27,7 @@ from risfleet.controller.controller import open_data
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.runtime import Classifier
 
-COMMAND = [sys.executable, "-m", "risfleet.fleet"]
+COMMAND = [sys.executable, "-m", "risfleet"]
 FOUR_SITES = ["four-surfaces", "--rounds=500"]
 SITE_NAMES = ["eighth", "quarter", "half", "full"]
 

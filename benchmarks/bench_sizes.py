@@ -20,7 +20,7 @@ def cost(scenario: Path, *options: str, status: int = 0) -> tuple[float, float]:
     command = [
         sys.executable,
         "-m",
-        "risfleet.fleet",
+        "risfleet",
         "run",
         scenario,
         "--out",

@@ -16,7 +16,7 @@ from risfleet.fleet.process_pool import usable_cores
 from risfleet.fleet.studies.compare import compare
 from risfleet.fleet.studies.paper_study import PAPER_TABLES, plan_paper_study
 
-RUN = [sys.executable, "-m", "risfleet.fleet", "run", "--recipe=published", "--processes=1"]
+RUN = [sys.executable, "-m", "risfleet", "run", "--recipe=published", "--processes=1"]
 
 
 def seconds_of(work, *arguments) -> float:

@@ -20,15 +20,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from threadpoolctl import threadpool_limits
 
-from risfleet.uplink.agent_settings import AgentSettings
+from risfleet.uplink.agent import AgentSettings
 from risfleet.uplink.channel_files import write_channels
 from risfleet.uplink.channels import seeded_draws
 from risfleet.uplink.environment import UplinkEnv
 from risfleet.uplink.model import Plan, Problem, assess
 from risfleet.uplink.objective import best_splits, make_link
-from risfleet.uplink.selections import every_selection
 from risfleet.uplink.settings import Layout, UplinkSettings
-from risfleet.uplink.solver import Solver
+from risfleet.uplink.solver import Solver, every_selection
 from risfleet.uplink.training import train_agent
 
 SEED = 2024
@@ -160,7 +159,7 @@ def bench_command(settings, slsqp_s):
     print("\n| `risfleet uplink plan --json` | Seconds | SLSQP at its rate above |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         path, environment = Path(folder) / "channels.npz", os.environ | {"NUMBA_CACHE_DIR": folder}
-        command = [sys.executable, "-m", "risfleet.fleet", "uplink", "plan", path, "--json"]
+        command = [sys.executable, "-m", "risfleet", "uplink", "plan", path, "--json"]
         for case, count in (("One draw, the first time", 1), ("One draw", 1), ("2,000 draws", 2000)):
             write_channels(path, seeded_draws(settings.layout, count, SEED))
             started_s = time.perf_counter()

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-RISFLEET = [sys.executable, "-m", "risfleet.fleet"]
+RISFLEET = [sys.executable, "-m", "risfleet"]
 BAUD = 115_200
 LINE_BYTES_PER_S = BAUD / 10
 

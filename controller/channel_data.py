@@ -5,22 +5,25 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data.array_files import check_numbers
 from ..models.card import SitePatterns
 from ..models.features import ChannelFeatures, Features, ProbeFeatures
 from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.channel import (
     Channels,
     draw_receivers,
-    line_of_sight,
     noise_amplitude,
     noisy_power_dbm,
     power_dbm,
 )
 from ..radio.channel_files import read_channels
+from ..radio.panel import Panel
+from ..steering.confusion import RECEIVERS, Confusion
+from ..steering.runner import SimulatedReceivers
+from ..support.arrays import Floats, States
 from ..support.errors import InputError
 from ..support.seeding import random_stream
-from .confusion import RECEIVERS, Confusion
-from .own_features import OwnFeatures
+from ..support.user_code import blamed_on, load_callable, short_reference
 from .samples import Part, Samples, split_samples
 from .settings import Site
 
@@ -74,7 +77,7 @@ class SimulatedData:
         """Line of sight by the site's drawing alone, so that a search costs no readings."""
         site = self._site
         receivers = draw_receivers(site.radio, RECEIVERS, random_stream(site.seed, site.name, "survey"))
-        return line_of_sight(site.radio, site.panel, site.settings.transmitter_azimuth_deg, receivers)
+        return site.drawing.line_of_sight(receivers)
 
     @cached_property
     def _confusion(self) -> Confusion:
@@ -82,7 +85,8 @@ class SimulatedData:
         return Confusion(self._site.codebook, self._survey_channels(), noise)
 
     def survey(self, request: Survey) -> Costs:
-        return self._confusion.costs(request)
+        sums = self._confusion.losses_db(request.chosen, request.candidates, request.checks)
+        return Costs(sums=sums, samples=self._confusion.receivers)
 
     def samples(self, features: Features, part: Part) -> Samples:
         site, radio, codebook = self._site, self._site.radio, self._site.codebook
@@ -120,6 +124,12 @@ class SimulatedData:
             )
         return Samples.joined(pieces)
 
+    def test_receivers(self, listed: States, purpose: str) -> Iterator[SimulatedReceivers]:
+        """The test samples in batches, to be read through any pattern. Each `purpose` has its own noise."""
+        rng = random_stream(self._site.seed, self._site.name, "test", purpose)
+        for channels in self.channels("test"):
+            yield SimulatedReceivers(self.link, channels, listed, rng, self._reference)
+
     def patterns(self, features: Features) -> SitePatterns:
         panel, codebook = self._site.panel, self._site.codebook
         states = codebook.patterns
@@ -149,3 +159,34 @@ class ChannelFileData(SimulatedData):
     def _survey_channels(self) -> Channels:
         rows = self._rows["train"][:: -(-self._counts["train"] // RECEIVERS)]
         return Channels(self._all.h[rows], self._all.g[rows])
+
+
+class OwnFeatures:
+    """Calls the user's function, and checks what it returns."""
+
+    def __init__(self, reference: str, panel: Panel) -> None:
+        self._reference = reference
+        self._function = load_callable(reference)
+        self._panel = panel
+        self._count: int | None = None
+
+    def make(self, channels: Channels) -> Floats:
+        """Features (n, F) of n channels."""
+        name, rows = short_reference(self._reference), len(channels.h)
+        with blamed_on(self._reference):
+            # The function gets copies: the same channels go on to give each pattern's power.
+            features = np.asarray(self._function(channels.h.copy(), channels.g.copy(), self._panel))
+        if (
+            features.ndim != 2
+            or len(features) != rows
+            or not features.size
+            or features.dtype.kind not in "biuf"
+        ):
+            raise InputError(
+                f"{name} must return real numbers, a row for each of {rows:,} samples, "
+                f"not {features.dtype} {features.shape}"
+            )
+        self._count = self._count or features.shape[1]
+        if features.shape[1] != self._count:
+            raise InputError(f"{name} returned {self._count} features a sample, and then {features.shape[1]}")
+        return check_numbers(features.astype(np.float32), f"the result of {name}")

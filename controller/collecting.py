@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..radio.interfaces import Meter, Surface
+from ..hil.bench_check import BenchReport, amplitude, check_bench, refuse_held_readings
+from ..hil.positioners import Positioner
+from ..hil.readings import Meter, Surface, read_patterns_dbm
+from ..hil.sweep_log import Position, Sweep, SweepLog, has_content
 from ..radio.pattern_files import PatternFile, read_patterns, write_patterns
 from ..support.arrays import States
 from ..support.errors import InputError
-from .bench_check import BenchReport, amplitude, check_bench, read_patterns_dbm, refuse_held_readings
-from .positioners import Positioner
 from .settings import patterns_beside
-from .sweep_log import Position, Sweep, SweepLog, has_content
 
 _DRIFT_NOISE_DEVIATIONS = 4.0
 _TIMED_READINGS = 5

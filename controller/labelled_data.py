@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.array_files import read_array
 from ..models.features import Features
 from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.settings import MAX_PATTERNS
-from ..support.array_files import read_array
 from ..support.arrays import Indices
 from ..support.errors import InputError
 from .samples import Part, Samples, split_samples

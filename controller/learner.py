@@ -10,18 +10,16 @@ import numpy as np
 from ..models.card import ActivationRanges
 from ..models.features import ProbeFeatures
 from ..models.mlp import Mlp
-from ..models.network import make_network
+from ..models.network import make_network, make_trainer
 from ..models.runtime import Classifier
-from ..models.schedule import FineTuning, Schedule
-from ..models.training import Batches, Examples, Trainer, TrainerName, make_trainer
+from ..models.training import Batches, Examples, FineTuning, Schedule, Trainer, TrainerName
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
 from ..support.seeding import RoundStreams, random_stream
-from .baselines import score_baselines
 from .samples import Samples, SiteData, split_samples
+from .scoring import Scoring
 from .settings import Site
-from .steering import choose_recorded, reading_count
 from .twin import twin_sweeps
 
 _TRIAL_EXAMPLES = 2000
@@ -68,7 +66,7 @@ class Learner:
         self._examples = Examples(features, train.targets(prepare.sizes[-1], prepare.local.target_power))
         self._train = dataclasses.replace(train, features=self._examples.features, true_dbm=None)
         del train, features
-        self._test = data.samples(prepare.features, "test")
+        self._scoring = Scoring(site, data, prepare.features)
 
     def _stream(self, *keys: str | int) -> np.random.Generator:
         return random_stream(self._prepare.seed, self._site.name, *keys)
@@ -158,20 +156,17 @@ class Learner:
         )
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        features, test, radio = self._prepare.features, self._test, self._site.radio
-        scores = _shared_classifier(request.model).scores(test.features)
-        if not isinstance(features, ProbeFeatures) or test.probes_dbm is None or test.readings_dbm is None:
-            return Evaluation(score=test.score(scores.argmax(axis=1), 0, radio))
-        choices = choose_recorded(features, test.probes_dbm, scores, test.readings_dbm)
-        score = test.score(choices, reading_count(features, scores.shape[1]), radio)
-        if request.baselines is None:
+        score = self._scoring.of_model(_shared_classifier(request.model))
+        if request.baselines is None or not isinstance(self._prepare.features, ProbeFeatures):
             return Evaluation(score=score)
         rng = self._stream("alone")
         alone = self._fit(self._network.initial_weights(rng), self._examples, request.baselines, rng)
-        alone_scores = self._network.activations(alone, test.features)[-1]
-        return Evaluation(
-            score=score, baselines=score_baselines(features, self._train, test, alone_scores, radio)
+        baselines = self._scoring.of_baselines(
+            self._train,
+            math.ceil(score.readings),
+            lambda features: self._network.activations(alone, features)[-1],
         )
+        return Evaluation(score=score, baselines=baselines)
 
     def _fit(
         self, weights: Floats, examples: Examples, schedule: Schedule, rng: np.random.Generator

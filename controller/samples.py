@@ -11,6 +11,7 @@ from ..models.features import Features
 from ..ps.messages import Costs, Description, Score, Survey
 from ..radio.channel import rate_bit_per_s
 from ..radio.settings import RadioSettings
+from ..steering.strategy import drops_db
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from ..support.seeding import random_stream
@@ -43,6 +44,13 @@ class Samples:
         names = [name for name, array in vars(pieces[0]).items() if array is not None]
         return cls(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in names})
 
+    @property
+    def sweeps(self) -> tuple[Floats, Floats]:
+        """`readings_dbm` and `probes_dbm`, of samples that have them."""
+        assert self.readings_dbm is not None
+        assert self.probes_dbm is not None
+        return self.readings_dbm, self.probes_dbm
+
     def thinned(self, limit: int) -> Samples:
         """At most `limit` of the samples, evenly spread."""
         rows = slice(None, None, -(-len(self.features) // limit))
@@ -60,22 +68,24 @@ class Samples:
             labels = (drop_db < TIE_DB).argmax(axis=1)
         return np.asarray(np.equal.outer(np.asarray(labels), np.arange(classes)), np.float32)
 
-    def score(self, choices: Indices, readings: int, radio: RadioSettings) -> Score:
+    def score(self, choices: Indices, radio: RadioSettings, readings: Indices | None = None) -> Score:
+        """How the codebook's `choices` (n,) did, which took `readings` (n,)."""
         if self.true_dbm is None:
             return Score(accuracy=float(np.mean(choices == self.labels)))
-        chosen_dbm = self.true_dbm[np.arange(len(choices)), choices].astype(float)
-        loss_db = self.true_dbm.max(axis=1) - chosen_dbm
+        return self.score_power(self.true_dbm[np.arange(len(choices)), choices], radio, readings)
+
+    def score_power(self, chosen_dbm: Floats, radio: RadioSettings, readings: Indices | None = None) -> Score:
+        """How patterns did that truly deliver `chosen_dbm` (n,). A free one may beat the codebook."""
+        assert self.true_dbm is not None
+        loss_db = self.true_dbm.max(axis=1) - (chosen_dbm := chosen_dbm.astype(float))
+        least, most = (0, 0) if readings is None else (int(readings.min()), int(readings.max()))
         return Score(
             accuracy=float(np.mean(loss_db < TIE_DB)),
             loss_db=float(loss_db.mean()),
             rate_bit_per_s=float(rate_bit_per_s(radio, chosen_dbm).mean()),
-            readings=readings,
+            readings=most if readings is None or least == most else float(readings.mean()),
+            most_readings=None if least == most else most,
         )
-
-
-def drops_db(power_dbm: Floats) -> Floats:
-    """How far each pattern lies below the best of its row."""
-    return np.asarray(power_dbm.max(axis=-1, keepdims=True) - power_dbm)
 
 
 class SiteData(Protocol):

@@ -11,18 +11,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ..data.table_layouts import Layout, Role
 from ..hil.settings import BoardSettings, MeterSettings
-from ..ps.settings import ObservationSettings
+from ..models.card import SitePatterns
 from ..radio.channel_files import CHANNEL_SUFFIXES
-from ..radio.codebook import Codebook
+from ..radio.codebook import Codebook, Drawing
 from ..radio.emulation import SimulatedLink
 from ..radio.panel import Panel
 from ..radio.pattern_files import PatternFile, read_patterns
 from ..radio.settings import Angle, CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
-from ..radio.table_layouts import Layout, Role
+from ..steering.settings import ObservationSettings
+from ..steering.strategy import SiteKnowledge
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from ..support.settings import FilePath, Settings
+from ..support.user_code import CodeReference
 
 MAX_SAMPLES = 10_000_000
 type Source = Literal["simulation", "table", "channels", "features"]
@@ -64,6 +67,8 @@ class EvaluationSettings(Settings):
 
     split: Literal["ranges", "random"] = "ranges"
     test_share: float = Field(default=0.2, gt=0, lt=1)
+    strategies: tuple[CodeReference, ...] = Field(default=(), max_length=16)
+    """Searches by name, or the user's own, to test beside the baselines."""
 
 
 class SiteSettings(Settings):
@@ -147,6 +152,21 @@ class Site:
             if not (self.settings.surface.rows or self.settings.surface.columns):
                 panel = replace(panel, rows=panel.rows * board.grid[0], columns=panel.columns * board.grid[1])
         return panel
+
+    @cached_property
+    def drawing(self) -> Drawing:
+        return Drawing(self.radio, self.panel, self.settings.transmitter_azimuth_deg, self.grid)
+
+    def knowledge(self, pattern_count: int, listed: SitePatterns | None) -> SiteKnowledge:
+        """What a strategy may know of the site, short of its sweeps. `listed` starts with the codebook."""
+        known = SiteKnowledge(pattern_count)
+        if listed:
+            known = SiteKnowledge(
+                pattern_count, listed.states, (listed.rows, listed.columns), listed.state_count
+            )
+        return (
+            replace(known, codebook=self.codebook, drawing=self.drawing) if self.settings.surface else known
+        )
 
     @cached_property
     def pattern_file(self) -> PatternFile | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import zmq
 
-from ..ps.access import Pass
+from ..ps.access import Credentials
 from ..ps.client import ConnectionWatch, connect, make_socket
 from ..ps.messages import Busy
 from ..ps.settings import FaultSettings
@@ -20,7 +20,7 @@ _LAST_WORDS_MS = 100
 
 
 def serve_controllers(
-    controllers: Mapping[Controller, Pass], url: str, faults: FaultSettings, *, watched: bool = False
+    controllers: Mapping[Controller, Credentials], url: str, faults: FaultSettings, *, watched: bool = False
 ) -> None:
     """Answer the server until it has stopped every controller. A lost connection is made again.
 

@@ -9,10 +9,11 @@ from ..models.card import SitePatterns
 from ..models.features import Features, ProbeFeatures
 from ..ps.messages import Costs, Description, Survey
 from ..radio.sweeps import read_sweeps
+from ..steering.neighbours import Neighbours
+from ..steering.strategy import drops_db
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from .neighbours import Neighbours
-from .samples import Part, Samples, drops_db, split_samples
+from .samples import Part, Samples, split_samples
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
@@ -72,11 +73,10 @@ class TableData:
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 
-    def _samples(self, features: ProbeFeatures, power_dbm: Floats, readings_dbm: Floats) -> Samples:
-        """`readings_dbm` are the codebook's columns of `power_dbm`."""
-        columns = [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
-        probes_dbm = power_dbm[:, columns]
-        return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
+    def _probes_dbm(self, features: ProbeFeatures, power_dbm: Floats) -> Floats:
+        return power_dbm[
+            :, [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
+        ]
 
     def survey(self, request: Survey) -> Costs:
         """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
@@ -87,15 +87,19 @@ class TableData:
         neighbours, losses_db = Neighbours(drops_db(readings_dbm)), []
         for candidate in request.candidates:
             features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
-            sweeps = self._samples(features, power_dbm, readings_dbm)
-            losses_db.append(neighbours.loss_db(features, sweeps, None, _NEIGHBOURS))
+            probes_dbm = self._probes_dbm(features, power_dbm)
+            losses_db.append(neighbours.loss_db(features, readings_dbm, probes_dbm, None, _NEIGHBOURS))
         return Costs(sums=np.array(losses_db) * len(rows), samples=len(rows))
 
     def samples(self, features: Features, part: Part) -> Samples:
         if not isinstance(features, ProbeFeatures):
             raise InputError('a table of sweeps needs observation.kind = "probes"')
         power_dbm = self._power_dbm[self._rows[part]]
-        return self._samples(features, power_dbm, power_dbm.take(self._columns, axis=1))
+        readings_dbm, probes_dbm = (
+            power_dbm.take(self._columns, axis=1),
+            self._probes_dbm(features, power_dbm),
+        )
+        return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 
     def patterns(self, features: Features) -> SitePatterns | None:
         if self._codebook is None or not isinstance(features, ProbeFeatures):

@@ -14,11 +14,12 @@ from ..models.features import ProbeFeatures
 from ..radio.channel import noisy_power_dbm
 from ..radio.panel import phasor
 from ..radio.settings import ImpairmentSettings
+from ..steering.neighbours import Neighbours
+from ..steering.strategy import drops_db
 from ..support.arrays import Floats
 from ..support.seeding import random_stream
 from .channel_data import SimulatedData
-from .neighbours import Neighbours
-from .samples import Samples, drops_db
+from .samples import Samples
 from .settings import Site
 
 _LEAKAGES_DB: tuple[float | None, ...] = (None, *np.arange(-40, -4, 1.5).tolist())
@@ -37,10 +38,10 @@ def twin_sweeps(site: Site, features: ProbeFeatures, own: Samples, count: int) -
     twin = _simulation(site, count, leakage_db, noise_db).samples(features, "train")
     twin = replace(twin, readings_dbm=twin.true_dbm)  # A simulation knows which pattern is truly best.
     few, more = own.thinned(_SWEEPS_COMPARED), own.thinned(20 * _SWEEPS_COMPARED)
-    assert twin.readings_dbm is not None
-    assert more.readings_dbm is not None
-    by_twin_db = Neighbours(drops_db(twin.readings_dbm)).loss_db(features, few, twin.features, _NEIGHBOURS)
-    by_own_db = Neighbours(drops_db(more.readings_dbm)).loss_db(features, more, None, _NEIGHBOURS)
+    by_twin_db = Neighbours(drops_db(twin.sweeps[0])).loss_db(
+        features, *few.sweeps, twin.features, _NEIGHBOURS
+    )
+    by_own_db = Neighbours(drops_db(more.sweeps[0])).loss_db(features, *more.sweeps, None, _NEIGHBOURS)
     return twin if by_twin_db <= by_own_db or len(own.features) == 1 else None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..support.errors import InputError, RisfleetError, suggestion
 from ..support.files import make_folder
-from ..support.programs import find_program
+from ..support.system import find_program
 
 CORE = Path(__file__).parent / "core"
 PORTS = Path(__file__).parent / "ports"

@@ -7,10 +7,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..hil.errors import HardwareError
 from ..models.image import SurfaceShape
-from ..support.closable import Closable
-from ..support.errors import InputError
+from ..support.errors import HardwareError, InputError
+from ..support.system import Closable
 
 FILE_BYTES = 16 * 2**20
 """The size of the memory that QEMU maps it to. Most of the file is a hole."""

@@ -7,8 +7,7 @@ import re
 import string
 
 from ..models.image import SurfaceShape
-from ..support.arrays import States
-from ..support.hex_states import states_from_hex
+from ..support.arrays import States, states_from_hex
 from .device import Reply
 
 BOOT_S = 0.54

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..hil.errors import HardwareError
 from ..hil.smp_protocol import Command, Deframer, Message
-from ..support.closable import Closable
-from ..support.programs import find_program
+from ..support.errors import HardwareError
+from ..support.system import Closable, find_program
 from .device import Reply
 from .flash_file import FILE_BYTES, FlashFile
 

@@ -12,7 +12,7 @@ from ..controller.controller import open_data
 from ..radio.channel import Channels
 from ..support.errors import InputError
 from ..support.files import write_atomically
-from .planned_features import planned_features
+from .feature_choice import planned_features
 from .scenario import Scenario
 
 

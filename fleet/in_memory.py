@@ -1,13 +1,17 @@
-"""A whole fleet in one process, with no sockets and no files. It gives the same result as `run`."""
+"""A scenario's server with no sockets or files, and a whole fleet in one process with `run`'s result."""
 
 from collections import deque
+from functools import partial
 
 from threadpoolctl import threadpool_limits
 
 from ..controller.controller import Controller
-from ..ps.training import Observer, Outcome
+from ..ps.checkpoint import Checkpoint
+from ..ps.coordinator import Coordinator
+from ..ps.roster import Roster
+from ..ps.training import Observer, Outcome, Plan, Training
+from .feature_choice import choose_features
 from .scenario import Scenario
-from .server import make_coordinator
 
 
 def run_in_memory(scenario: Scenario, observer: Observer | None = None) -> Outcome:
@@ -22,3 +26,26 @@ def run_in_memory(scenario: Scenario, observer: Observer | None = None) -> Outco
                 if reply := controllers[peer].handle(request):
                     to_server.append((peer, reply))
     return coordinator.result
+
+
+def make_coordinator(
+    scenario: Scenario, observer: Observer, needs_everyone: bool, resumed: Checkpoint | None = None
+) -> Coordinator[Outcome]:
+    """The server's side of `scenario`, with its clock at 0."""
+    training, earlier = scenario.training, None
+    if training.start_from and not resumed:
+        from ..models.export import read_export
+
+        earlier = read_export(training.start_from)
+    choose = partial(
+        choose_features, scenario.observation, scenario.seed, earlier[2].features if earlier else None
+    )
+    plan = Plan(scenario.seed, choose, training, scenario.fine_tuning, scenario.alone, earlier)
+    roster = Roster(scenario.names, scenario.observation.kind)
+    selector = None
+    if scenario.uplink:
+        from .secure_uplink.selector import UplinkSelector
+
+        selector = UplinkSelector(scenario, scenario.uplink)
+    script = Training(plan, roster, observer, selector, resumed).run()
+    return Coordinator(roster, script, scenario.faults, training.sites_per_round, needs_everyone)

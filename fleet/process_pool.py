@@ -28,7 +28,7 @@ def check_processes(processes: int | None) -> None:
 
 
 @contextmanager
-def finishing[Job, Result](
+def run_jobs[Job, Result](
     work: Callable[[Job], Result],
     jobs: Sequence[Job],
     processes: int | None = None,

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..ps.access import Gate, Pass
+from ..ps.access import Authenticator, Credentials
 from ..ps.keys import keys_for_one_run
 from ..ps.sockets import ServerSocket
 from ..ps.training import Observer
-from .descriptors import allow_sockets
+from ..support.files import only_writer
+from ..support.system import allow_sockets
 from .limits import check_memory
 from .process_pool import check_processes, usable_cores
 from .run_folder import RunFolder
-from .run_lock import only_writer
 from .scenario import Scenario
 from .server import train_fleet
 from .summary import Summary
@@ -52,11 +52,11 @@ def _here(scenario: Scenario, processes: int | None) -> _Fleet:
     check_memory(scenario)
     # Other users of this machine can reach a loopback port, so each controller gets a password.
     passwords = {secrets.token_hex().encode(): name for name in scenario.names}
-    groups = _groups(scenario, list(map(Pass, passwords)), processes or max(usable_cores(), 4))
+    groups = _groups(scenario, list(map(Credentials, passwords)), processes or max(usable_cores(), 4))
     allow_sockets(0, len(groups[0]))
     with closing(LocalWorkers(groups, scenario.faults)) as workers:
         workers.start()
-        with ServerSocket("tcp://127.0.0.1:*", Gate(passwords), len(passwords)) as socket:
+        with ServerSocket("tcp://127.0.0.1:*", Authenticator(passwords), len(passwords)) as socket:
             workers.connect_to(socket.url)
             yield socket, workers.check
 
@@ -65,17 +65,17 @@ def _here(scenario: Scenario, processes: int | None) -> _Fleet:
 def _on_cluster(scenario: Scenario, processes: int | None, url: str) -> _Fleet:
     from .hosts.cluster import ClusterWorkers, cluster_client
 
-    gate, passes = keys_for_one_run(scenario.names)
+    authenticator, credentials = keys_for_one_run(scenario.names)
     with cluster_client(url) as client:
         workers = ClusterWorkers(client)
         host = f"[{workers.own_host}]" if ":" in workers.own_host else workers.own_host
-        with ServerSocket(f"tcp://{host}:*", gate, len(passes)) as socket:
+        with ServerSocket(f"tcp://{host}:*", authenticator, len(credentials)) as socket:
             workers.start(
-                _groups(scenario, passes, processes or workers.thread_count), socket.url, scenario.faults
+                _groups(scenario, credentials, processes or workers.thread_count), socket.url, scenario.faults
             )
             yield socket, workers.check
 
 
-def _groups(scenario: Scenario, passes: Sequence[Pass], processes: int) -> list[Group]:
-    members = list(zip(scenario.sites(), passes, strict=True))
+def _groups(scenario: Scenario, credentials: Sequence[Credentials], processes: int) -> list[Group]:
+    members = list(zip(scenario.sites(), credentials, strict=True))
     return [members[start::processes] for start in range(min(processes, len(members)))]

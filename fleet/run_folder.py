@@ -14,9 +14,10 @@ import tomli_w
 from ..ps.checkpoint import Checkpoint, checkpoint_bytes, read_checkpoint
 from ..ps.messages import Description
 from ..ps.training import Observer, Outcome, RoundReport
+from ..radio.codebook import Drawing
+from ..reports.run_report import run_report
 from ..support.errors import InputError, RisfleetError
 from ..support.files import write_atomically
-from .reports.run_report import run_report
 from .scenario import Scenario
 from .scenario_files import load_scenario
 from .summary import Summary
@@ -113,7 +114,7 @@ class RunFolder(Observer):
         if report.scores or len(names) <= _DUALS_EVERY_ROUND_UP_TO:
             record["duals"] = report.duals.tolist()
         if report.scores:
-            record["tests"] = {names[site]: score.model_dump() for site, score in report.scores.items()}
+            record["tests"] = {names[site]: score.figures() for site, score in report.scores.items()}
         began_s = time.monotonic()
         due = began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds
         try:
@@ -145,9 +146,20 @@ class RunFolder(Observer):
         models = {self._names[site]: result.model for site, result in outcome.sites.items()}
         for name, model in models.items():
             write_atomically(self.path / "sites" / f"{name}.onnx", model)
-        report = run_report(self.path.resolve().name, self._scenario, summary, self.records(), models)
+        report = run_report(
+            self.path.resolve().name,
+            self._scenario.as_tables(),
+            summary,
+            self.records(),
+            models,
+            self._drawing_of,
+        )
         write_atomically(self.path / "report.html", report)
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+
+    def _drawing_of(self, name: str) -> Drawing | None:
+        site = self._scenario.site_named(name)
+        return site.drawing if site.settings.surface else None
 
     def close(self) -> None:
         if self._metrics:

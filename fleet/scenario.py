@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ..controller.settings import EvaluationSettings, Site, SiteSettings
-from ..models.schedule import FineTuning, Schedule
-from ..ps.settings import FaultSettings, ObservationSettings, TrainingSettings
+from ..models.training import FineTuning, Schedule
+from ..ps.settings import FaultSettings, TrainingSettings
 from ..radio.settings import CodebookSettings, RadioSettings
+from ..steering.settings import ObservationSettings
 from ..support.errors import InputError, suggestion
 from ..support.settings import Settings
 from ..uplink.settings import UplinkSettings

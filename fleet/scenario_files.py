@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..controller.settings import source_of
 from ..models.features import ProbeFeatures
 from ..support.errors import InputError, suggestion
 from ..support.files import read_text
+from ..support.seeding import random_stream
 from ..support.settings import path_from
 from .limits import check_limits
 from .overrides import set_value
 from .recipes import recipe_values
-from .scenario import Scenario
-from .site_groups import expand_sites
+from .scenario import MAX_SITES, Scenario
 
 _BUILT_IN = Path(__file__).with_name("scenarios")
 _MAX_FILE_BYTES = 20_000_000
@@ -115,3 +117,35 @@ def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
     )
     for name, values in recipe.items():
         tables[name] = values | _table(tables, name, scenario)
+
+
+def expand_sites(sites: list[Any], seed: int) -> list[Any]:
+    """The sites one by one. Those of a group are named NAME-1, NAME-2 and so on, padded with zeros."""
+    expanded: list[Any] = []
+    for site in sites:
+        if not isinstance(site, dict) or "count" not in site:
+            expanded.append(site)
+            continue
+        values = dict(site)
+        name, count = values.pop("name", "site"), values.pop("count")
+        if type(count) is not int or not 1 <= count <= MAX_SITES - len(expanded):
+            raise InputError(
+                f"site {name}: count must be a whole number, for 1 to {MAX_SITES:,} sites in all"
+            )
+        for index in range(count):
+            drawn = _drawn(values, index / max(count - 1, 1), random_stream(seed, name, index, "settings"))
+            expanded.append({"name": f"{name}-{index + 1:0{len(str(count))}}"} | drawn)
+    return expanded
+
+
+def _drawn(value: Any, share: float, rng: np.random.Generator) -> Any:
+    match value:
+        case {"even": [int() | float() as low, int() | float() as high]} if len(value) == 1:
+            return low + share * (high - low)
+        case {"uniform": [int() | float() as low, int() | float() as high]} if len(value) == 1:
+            return low + rng.random() * (high - low)
+        case {"choose": [_, *_] as choices} if len(value) == 1:
+            return _drawn(choices[rng.integers(len(choices))], share, rng)
+        case dict():
+            return {key: _drawn(value[key], share, rng) for key in sorted(value)}
+    return value

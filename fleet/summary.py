@@ -17,10 +17,10 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
     sites: list[dict[str, Any]] = [
         {
             "name": result.description.site,
-            **result.evaluation.score.model_dump(),
+            **result.evaluation.score.figures(),
             "dual": float(outcome.duals[site]),
-            "global": result.global_score.model_dump(),
-            "baselines": {name: score.model_dump() for name, score in result.evaluation.baselines.items()},
+            "global": result.global_score.figures(),
+            "baselines": {name: score.figures() for name, score in result.evaluation.baselines.items()},
             "train_samples": result.description.train_samples,
             "test_samples": result.description.test_samples,
             "notes": list(result.description.notes),

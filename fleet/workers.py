@@ -18,12 +18,12 @@ from ..controller.controller import Controller
 from ..controller.settings import Site
 from ..controller.sockets import serve_controllers
 from ..models.runtime import load_runtime
-from ..ps.access import Pass
+from ..ps.access import Credentials
 from ..ps.settings import FaultSettings
 from ..support.errors import RisfleetError
-from .descriptors import allow_sockets
+from ..support.system import allow_sockets
 
-Group = Sequence[tuple[Site, Pass]]
+Group = Sequence[tuple[Site, Credentials]]
 """The sites that one process hosts."""
 
 _EXIT_WAIT_S = 5.0

@@ -1,8 +1,8 @@
 """Boards and a meter together, so that no reading is taken through the wrong pattern."""
 
-from ..radio.interfaces import Meter
 from ..support.arrays import States
-from .errors import HardwareError
+from ..support.errors import HardwareError
+from .readings import Meter
 from .surface import BoardSurface
 
 _ATTEMPTS = 10

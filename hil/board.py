@@ -11,9 +11,8 @@ import numpy as np
 
 from ..radio.panel import Panel
 from ..support.arrays import States
-from ..support.closable import Closable
-from ..support.errors import InputError
-from .errors import HardwareError, LinkFault, LinkLost
+from ..support.errors import HardwareError, InputError, LinkFault, LinkLost
+from ..support.system import Closable
 from .serial_link import SerialLink
 
 FIRST_CONTACT_S = 1.2

@@ -3,15 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from ..support.arrays import States
+from ..support.checks import CheckFailed, CheckResult, run_checks
+from ..support.errors import HardwareError
 from ..support.seeding import random_stream
 from .board import Board
-from .errors import HardwareError
 
 MAX_LATENCY_MS = 100.0
 _MAX_FAULT_SHARE = 0.1
@@ -26,18 +25,6 @@ _JUNK = {
 }
 
 
-@dataclass(frozen=True)
-class CheckResult:
-    name: str
-    outcome: Literal["passed", "failed", "skipped"]
-    detail: str
-    seconds: float = 0.0
-
-
-class _CheckFailed(Exception):
-    """The board answers, but wrongly. Later checks can still run."""
-
-
 def check_board(
     board: Board,
     max_latency_ms: float = MAX_LATENCY_MS,
@@ -45,31 +32,11 @@ def check_board(
 ) -> list[CheckResult]:
     """Run every check, then put the pattern back as it was, also after a failure or Ctrl-C."""
     checks = _Checks(board, max_latency_ms)
-    results: list[CheckResult] = []
-
-    def run(name: str, check: Callable[[], str]) -> bool:
-        started, answering = time.perf_counter(), True
-        try:
-            result = CheckResult(name, "passed", check(), time.perf_counter() - started)
-        except (_CheckFailed, HardwareError) as error:
-            result = CheckResult(name, "failed", str(error), time.perf_counter() - started)
-            answering = isinstance(error, _CheckFailed)
-        results.append(result)
-        on_result(result)
-        return answering
-
-    answering = True
     try:
-        for name, check in checks.in_order.items():
-            if answering:
-                answering = run(name, check)
-            else:
-                results.append(CheckResult(name, "skipped", "the board has stopped answering"))
-                on_result(results[-1])
+        results = run_checks(checks.in_order, on_result)
     finally:
-        if checks.original is not None:
-            run("restore", checks.restore)
-    return results
+        restored = run_checks({} if checks.original is None else {"restore": checks.restore}, on_result)
+    return results + restored
 
 
 class _Checks:
@@ -93,7 +60,7 @@ class _Checks:
     def identity(self) -> str:
         info = self._board.info
         if (again := self._board.retry(self._board.identify)) != info:
-            raise _CheckFailed(f"it was {info} at first, and is now {again}")
+            raise CheckFailed(f"it was {info} at first, and is now {again}")
         self.original = self._board.read_pattern()
         self._board.wanted = None  # The driver must not mend what the checks look for.
         serial = f", serial number {info.serial_number}" if info.serial_number else ""
@@ -124,7 +91,7 @@ class _Checks:
             except HardwareError as error:
                 raise HardwareError(f"no recovery from {kind}: {error}") from error
             if not np.array_equal(after, pattern):
-                raise _CheckFailed(f"{kind} changed the pattern")
+                raise CheckFailed(f"{kind} changed the pattern")
         return f"recovered from {len(_JUNK)} kinds, with the pattern unchanged"
 
     def latency(self) -> str:
@@ -136,13 +103,13 @@ class _Checks:
         median_ms = statistics.median(times_ms)
         detail = f"a pattern takes {median_ms:.1f} ms at the median and {max(times_ms):.1f} ms at worst"
         if median_ms > self._max_latency_ms:
-            raise _CheckFailed(f"{detail}; the limit for the median is {self._max_latency_ms:g} ms")
+            raise CheckFailed(f"{detail}; the limit for the median is {self._max_latency_ms:g} ms")
         return detail
 
     def link(self) -> str:
         detail = f"{self._faults} retries in {self._patterns_sent} patterns"
         if self._faults > _MAX_FAULT_SHARE * self._patterns_sent:
-            raise _CheckFailed(f"{detail}; check the cable and the power supply")
+            raise CheckFailed(f"{detail}; check the cable and the power supply")
         return detail
 
     def restore(self) -> str:
@@ -167,7 +134,7 @@ class _Checks:
                 self._faults -= _TRIES
                 wrong = np.flatnonzero(held != pattern)
                 row, column = divmod(int(wrong[0]), self._board.info.columns)
-                raise _CheckFailed(
+                raise CheckFailed(
                     f"the element in row {row + 1}, column {column + 1} reads {held[wrong[0]]} when set to "
                     f"{pattern[wrong[0]]} ({len(wrong)} wrong in all)"
                 )

@@ -1,6 +1,10 @@
-"""Finding a board's driver by name."""
+"""Finding a board's driver by name, and the serial ports that suit each."""
 
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.metadata import entry_points
+
+from serial.tools.list_ports import comports
 
 from ..support.errors import InputError, suggestion
 from ..support.user_code import load_callable
@@ -38,3 +42,32 @@ def open_board(
 ) -> Board:
     """Open `port` and identify the board on it. Close it afterwards, or use it in a `with` block."""
     return find_driver(driver)(port, baud=baud, read_back=read_back, patience_s=patience_s)
+
+
+@dataclass(frozen=True)
+class FoundPort:
+    port: str
+    description: str
+    usb_id: str | None
+    usb_serial_number: str | None
+    driver: str | None
+    """The driver whose USB product string this port has."""
+
+
+def list_ports() -> list[FoundPort]:
+    """Every serial port that the system reports."""
+    found = sorted(comports())
+    drivers: dict[str | None, str] = {}
+    for name in driver_names() if any(port.product for port in found) else ():
+        with suppress(InputError):  # Another package's broken driver must not hide the ports.
+            drivers[find_driver(name).usb_product] = name
+    return [
+        FoundPort(
+            port.device,
+            port.product or port.description,
+            None if port.vid is None else f"{port.vid:04x}:{port.pid:04x}",
+            port.serial_number,
+            drivers.get(port.product) if port.product else None,
+        )
+        for port in found
+    ]

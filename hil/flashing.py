@@ -14,9 +14,8 @@ from ..models.conversion import Conversion
 from ..models.image import Image, SurfaceShape, image_hash
 from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking
 from ..models.reference_graph import reference_scores
-from ..support.errors import InputError, RisfleetError
+from ..support.errors import HardwareError, InputError, LinkFault, RisfleetError
 from ..support.seeding import random_stream
-from .errors import HardwareError, LinkFault
 from .settings import TileSettings
 from .smp_board import SmpBoard, StoredModel
 from .smp_client import Refused

@@ -8,10 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.closable import Closable
-from ..support.errors import InputError
+from ..support.errors import HardwareError, InputError
+from ..support.system import Closable
 from ..support.user_code import load_callable
-from .errors import HardwareError
 from .scpi import ScpiInstrument
 from .settings import MeterSettings
 

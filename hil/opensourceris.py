@@ -2,10 +2,9 @@
 
 from ..radio.opensourceris import opensourceris_panel
 from ..radio.panel import Panel
-from ..support.arrays import States
-from ..support.hex_states import states_from_hex, states_to_hex
+from ..support.arrays import States, states_from_hex, states_to_hex
+from ..support.errors import LinkFault
 from .board import Board, BoardInfo
-from .errors import LinkFault
 
 # A leading LF ends whatever half of a command the board is still waiting on.
 _SERIAL_NUMBER = (b"\n?SerialNo\n", rb"#SerNo: +(\d{1,3})")

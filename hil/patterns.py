@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..radio.cells import label
+from ..data.cells import label
 from ..radio.codebook import steering_beams
 from ..radio.panel import Panel, ideal_states
 from ..radio.pattern_files import read_patterns
-from ..support.arrays import States
+from ..support.arrays import States, bits_for, states_from_hex, states_to_hex
 from ..support.errors import InputError, suggestion
-from ..support.hex_states import bits_for, states_from_hex, states_to_hex
 from .surface import BoardSurface
 
 

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import serial
 from serial.tools.list_ports import comports
 
-from ..support.errors import InputError, RisfleetError
-from .errors import HardwareError
+from ..support.errors import HardwareError, InputError, RisfleetError
 
 OPEN_TIMEOUT_S = 1.8
 WRITE_TIMEOUT_S = 2.0

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..support.closable import Closable
-from ..support.errors import InputError
-from .errors import HardwareError
+from ..support.errors import HardwareError, InputError
+from ..support.system import Closable
 
 _CONNECT_TIMEOUT_MS = 2000
 _ERROR_QUERY = re.compile(r"SYST(EM)?:ERR(OR)?(:NEXT)?\?$", re.IGNORECASE)

@@ -5,7 +5,7 @@ import select
 import time
 from contextlib import suppress
 
-from .errors import HardwareError, LinkLost
+from ..support.errors import HardwareError, LinkLost
 from .ports import PortTracker, open_port
 
 BITS_PER_BYTE = 10

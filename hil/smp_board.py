@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..models.feature_files import load_features
-from ..models.image import FORMAT, NOTES_AT, SurfaceShape, notes_end
-from ..models.image_notes import Notes
+from ..data.array_files import load_features
+from ..models.image import FORMAT, NOTES_AT, Notes, SurfaceShape, notes_end
 from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking
 from ..support.arrays import Indices, States
-from ..support.errors import InputError
+from ..support.errors import HardwareError, InputError, LinkFault
 from .board import Board, BoardInfo
-from .errors import HardwareError, LinkFault
 from .smp_client import Refused, SmpClient
 from .smp_protocol import Command, model_id
 

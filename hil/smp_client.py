@@ -6,8 +6,7 @@ from typing import Any
 
 import cbor2
 
-from ..support.text import printable
-from .errors import HardwareError, LinkFault
+from ..support.errors import HardwareError, LinkFault, printable
 from .serial_link import BITS_PER_BYTE, SerialLink
 from .smp_protocol import Command, Deframer, Message
 

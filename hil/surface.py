@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from ..support.arrays import Indices, States
-from ..support.closable import Closable
 from ..support.errors import InputError
+from ..support.system import Closable
 from .board import Board, checked_states
 from .drivers import open_board
 from .settings import BoardSettings, TileSettings

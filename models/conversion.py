@@ -6,16 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.arrays import Floats, Indices
+from ..data.array_files import load_features
+from ..support.arrays import Floats, Indices, bits_for
 from ..support.errors import InputError
-from ..support.hex_states import bits_for
 from ..support.seeding import random_stream
 from .card import ModelCard
 from .dense import float_scores, layer_sizes
-from .feature_files import load_features
 from .features import ProbeFeatures
-from .image import MAX_PATTERN_BYTES, Image, SurfaceShape
-from .image_notes import Notes
+from .image import MAX_PATTERN_BYTES, Image, Notes, SurfaceShape
 from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork
 from .onnx_import import import_onnx
 from .quantise import Calibration, Quantised, quantise

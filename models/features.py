@@ -1,5 +1,6 @@
 """What the classifier sees: the channel itself, or a few power readings."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,7 +12,25 @@ from ..support.probe import Probe
 from ..support.settings import Settings
 
 
-class ChannelFeatures(Settings):
+class _Features(Settings):
+    """What the parameter server needs to know of any features."""
+
+    @property
+    def input_count(self) -> int | None:
+        """The network's inputs, unless that follows from the sites' data."""
+        return None
+
+    @property
+    def extra_pattern_count(self) -> int:
+        """How many patterns a site's model holds beside its codebook."""
+        return 0
+
+    def misfit(self, recorded: Sequence[Probe] | None) -> str | None:
+        """Why a site whose table has the `recorded` probes cannot make these features, if it cannot."""
+        return None
+
+
+class ChannelFeatures(_Features):
     """Re h, Im h, Re g and Im g, with each vector scaled to a mean square of 1 a part."""
 
     kind: Literal["channel"] = "channel"
@@ -37,7 +56,7 @@ class ChannelFeatures(Settings):
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-class ProbeFeatures(Settings):
+class ProbeFeatures(_Features):
     """One feature for each probe, from how far its reading lies below the strongest probe's."""
 
     kind: Literal["probes"] = "probes"
@@ -47,6 +66,20 @@ class ProbeFeatures(Settings):
     floor_db: float = Field(gt=0, le=100)
     scale: float = Field(gt=0)
     offset: float
+
+    @property
+    def input_count(self) -> int:
+        return len(self.probes)
+
+    @property
+    def extra_pattern_count(self) -> int:
+        return len(self.probes)
+
+    def misfit(self, recorded: Sequence[Probe] | None) -> str | None:
+        for number, probe in enumerate(self.probes, start=1):
+            if recorded is not None and probe.pattern is None and probe not in recorded:
+                return f"its table lacks the fleet's probe {number}; record it with the fleet's probes"
+        return None
 
     def of_drop(self, drop_db: Floats) -> Floats:
         """scale·(amplitude − offset), where the strongest probe has amplitude 1. A board tabulates this."""
@@ -58,7 +91,7 @@ class ProbeFeatures(Settings):
         return self.of_drop(readings_dbm.max(axis=1, keepdims=True) - readings_dbm)
 
 
-class GivenFeatures(Settings):
+class GivenFeatures(_Features):
     """The user's own features, used as they are."""
 
     kind: Literal["features"] = "features"

@@ -2,7 +2,7 @@
 
 header     MCUboot's 32 bytes, marked as not bootable, so that SMP tools take the file
 summary    "RISM"; u16 format, features, classes, probes, floor_cdb, rows, columns, bits; u32 notes' size
-notes      for hosts only: see image_notes.py. Padded to 4 bytes
+notes      for hosts only: see `Notes`. Padded to 4 bytes
 table      the features' 257 knots (i16) and 2 spare bytes, unless floor_cdb is 0
 layers     u16 outputs, u16 kind; a table for kind 2; then for every four outputs: four biases (i32),
            their weights (i8) and four multipliers (i32). The layer of kind 0 is the last
@@ -16,12 +16,13 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import NamedTuple, Self
 
+import msgpack
 import numpy as np
 
-from ..support.arrays import Indices, States
+from ..support.arrays import Floats, Indices, States, states_from_hex, states_to_hex
 from ..support.errors import InputError
-from ..support.hex_states import states_from_hex, states_to_hex
 from .integer import (
+    LEVEL_MAX,
     TABLE_KNOTS,
     TABLE_POSITIONS,
     FeatureTable,
@@ -199,3 +200,36 @@ def _decode_layers(file: BytesIO, inputs: int) -> tuple[IntegerLayer, ...]:
         )
         inputs = outputs
     return tuple(layers)
+
+
+@dataclass(frozen=True, eq=False)
+class Notes:
+    """feature = offset + step · level"""
+
+    offsets: Floats
+    steps: Floats
+    classes: int
+    labels: list[int | float | str] | None = None
+    """What the model calls its classes, if not 0, 1, 2…"""
+    checks: int = 0
+
+    def levels(self, features: Floats) -> Indices:
+        """(n, F) from (n, F). Features beyond the board's range are clipped to it."""
+        with np.errstate(over="ignore"):
+            exact = (np.asarray(features, np.float64) - self.offsets) / self.steps
+        return np.rint(np.clip(exact, -LEVEL_MAX, LEVEL_MAX)).astype(np.int16)
+
+    def label(self, index: int) -> int | float | str:
+        return self.labels[index] if self.labels else index
+
+    def encode(self) -> bytes:
+        arrays = (values.astype("<f4").tobytes() for values in (self.offsets, self.steps))
+        return bytes(msgpack.packb([*arrays, self.classes, self.labels, self.checks]))
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        try:
+            offsets, steps, classes, labels, checks = msgpack.unpackb(content)
+            return cls(np.frombuffer(offsets, "<f4"), np.frombuffer(steps, "<f4"), classes, labels, checks)
+        except (ValueError, TypeError) as error:
+            raise InputError("the image does not say how to scale features; flash the model again") from error

@@ -8,11 +8,12 @@ from ..support.arrays import Floats
 from ..support.errors import InputError
 from .card import ModelCard
 from .mlp import Mlp
+from .training import Trainer, TrainerName
 
 if TYPE_CHECKING:
     from .torch_network import TorchNetwork
 
-type Network = "Mlp | TorchNetwork"
+type Network = Mlp | TorchNetwork
 type Export = Callable[[Floats, ModelCard], bytes]
 """Makes an ONNX file of some weights."""
 
@@ -43,3 +44,15 @@ def make_export(network: Network, weights: Floats, scaling: tuple[Floats, Floats
         )
 
     return export
+
+
+def make_trainer(name: TrainerName, network: Mlp) -> Trainer:
+    if name == "numpy":
+        from .numpy_trainer import NumpyTrainer
+
+        return NumpyTrainer(network)
+    try:
+        from .torch_trainer import TorchTrainer
+    except ImportError as error:
+        raise InputError('training.trainer = "torch" needs PyTorch; install the extra [torch]') from error
+    return TorchTrainer(network)

@@ -12,9 +12,8 @@ from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.files import read_bytes
 from ..support.seeding import random_stream
-from .affine import Affine
 from .card import ModelCard
-from .dense import Activation, Dense, float_scores, layer_sizes
+from .dense import Activation, Affine, Dense, float_scores, layer_sizes
 from .integer import check_sizes
 from .onnx_trace import FLOAT_TYPES, Ranked, trace
 from .runtime import open_session

@@ -14,8 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ..support.arrays import Floats
 from ..support.errors import InputError
-from .affine import Affine
-from .dense import RELU, Activation, Dense
+from .dense import RELU, Activation, Affine, Dense
 from .runtime import open_session
 
 CURVES = {"Celu", "Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid"}
@@ -101,14 +100,14 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     return _affine_step(operator, attributes, inputs, x)
 
 
-def _gated(x: Affine, gate: Affine) -> Affine | None:
+def _gated(x: Affine, authenticator: Affine) -> Affine | None:
     """x·f(x), as exporters spell SiLU, is one activation."""
-    if (inner := gate.bare_activation) is None:
+    if (inner := authenticator.bare_activation) is None:
         return None
-    if gate.layers[-1].weights is not x.weights or gate.layers[-1].bias is not x.bias:
+    if authenticator.layers[-1].weights is not x.weights or authenticator.layers[-1].bias is not x.bias:
         return None
     product = Activation("Mul", lambda values: values * inner.apply(values))
-    return replace(gate, layers=(*x.layers, Dense(x.weights, x.bias, product)))
+    return replace(authenticator, layers=(*x.layers, Dense(x.weights, x.bias, product)))
 
 
 def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x: Affine) -> Affine:

@@ -1,14 +1,15 @@
-"""What every trainer works on, and the interface that trainers share."""
+"""What every trainer works on, the interface that trainers share, and the schedule of rounds."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
+from pydantic import Field
 
 from ..support.arrays import Floats, Indices
-from ..support.errors import InputError
-from .mlp import Mlp
+from ..support.settings import Settings
 
 type TrainerName = Literal["numpy", "torch"]
 
@@ -78,13 +79,39 @@ class Trainer(Protocol):
         """The mean cross-entropy of the first batch."""
 
 
-def make_trainer(name: TrainerName, network: Mlp) -> Trainer:
-    if name == "numpy":
-        from .numpy_trainer import NumpyTrainer
+class Schedule(Settings):
+    rounds: int = Field(ge=0, le=1_000_000)
+    step: float = Field(gt=0, le=100)
+    """α, the size of a local step."""
+    decay: Literal["none", "cosine"]
+    momentum: float = Field(ge=0, lt=1)
+    """Nesterov momentum on each round's change of the model."""
+    jitter: float = Field(ge=0, le=100)
+    """The standard deviation of noise on the training features, for 500 examples. More examples get less."""
 
-        return NumpyTrainer(network)
-    try:
-        from .torch_trainer import TorchTrainer
-    except ImportError as error:
-        raise InputError('training.trainer = "torch" needs PyTorch; install the extra [torch]') from error
-    return TorchTrainer(network)
+    def step_at(self, round_number: int) -> float:
+        """The step of a round, counted from 1."""
+        if self.decay == "none":
+            return self.step
+        return self.step * (1 + math.cos(math.pi * (round_number - 1) / self.rounds)) / 2
+
+    def advance(self, weights: Floats, velocity: Floats, trained: Floats) -> tuple[Floats, Floats]:
+        """The next weights and velocity, after a round has turned `weights` into `trained`.
+
+        Weights past the end of `velocity` get no momentum, which could turn a running variance negative.
+        """
+        if not self.momentum:
+            return trained, velocity
+        count, moved = len(velocity), trained.copy()
+        velocity = self.momentum * velocity + (trained[:count] - weights[:count])
+        moved[:count] += self.momentum * velocity
+        return moved, velocity
+
+
+class FineTuning(Schedule):
+    """How a site makes the global model its own."""
+
+    passes: float = Field(gt=0)
+    """The rounds are cut to this many passes over the site's examples, so that a few are not overfitted."""
+    simulated_sweeps: int = Field(ge=0, le=1_000_000)
+    """Sweeps that a site with a known surface may add from a simulation of itself."""

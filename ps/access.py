@@ -42,7 +42,7 @@ def stays_on_this_machine(url: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Gate:
+class Authenticator:
     """The server's side. With no `sites` it is open, and a controller is whoever it says it is."""
 
     sites: Mapping[bytes, str] | None = field(default=None, repr=False)
@@ -75,7 +75,7 @@ class Gate:
 
 
 @dataclass(frozen=True)
-class Pass:
+class Credentials:
     """A controller's side: a password, or its secret key and the server's public key, or neither."""
 
     password: bytes | None = field(default=None, repr=False)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..models.features import ProbeFeatures
 from .messages import Description, Moments, Prepare
 
 _DIRECTION_TOLERANCE_DEG = 1e-3
@@ -58,8 +57,4 @@ def difference(fleet: Description, site: Description, prepare: Prepare | None) -
                     f"its pattern {name} aims at ({aim[0]:g}°, {aim[1]:g}°) "
                     f"where the fleet's aims at ({usual_aim[0]:g}°, {usual_aim[1]:g}°)"
                 )
-    if prepare and isinstance(prepare.features, ProbeFeatures) and site.recorded_probes is not None:
-        for number, probe in enumerate(prepare.features.probes, start=1):
-            if probe.pattern is None and probe not in site.recorded_probes:
-                return f"its table lacks the fleet's probe {number}; record it with the fleet's probes"
-    return None
+    return prepare.features.misfit(site.recorded_probes) if prepare else None

@@ -7,14 +7,16 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from ..support.errors import InputError
-from .access import Pass, check_port
+from .access import Credentials, check_port
 from .wire import MAX_MESSAGE_BYTES
 
 _FAILED_HANDSHAKES = 4
 _log = logging.getLogger("risfleet.controller")
 
 
-def make_socket(context: zmq.Context[zmq.Socket[bytes]], access: Pass, silence_s: float) -> zmq.Socket[bytes]:
+def make_socket(
+    context: zmq.Context[zmq.Socket[bytes]], access: Credentials, silence_s: float
+) -> zmq.Socket[bytes]:
     """A DEALER that knocks on each new connection, and replaces one that has been dead for `silence_s`."""
     socket = context.socket(zmq.DEALER)
     socket.maxmsgsize = MAX_MESSAGE_BYTES
@@ -42,7 +44,7 @@ def connect(socket: zmq.Socket[bytes], url: str) -> None:
 class ConnectionWatch:
     """ZeroMQ keeps quiet about a refused key. This turns it into an error. Make it before connecting."""
 
-    def __init__(self, socket: zmq.Socket[bytes], url: str, access: Pass) -> None:
+    def __init__(self, socket: zmq.Socket[bytes], url: str, access: Credentials) -> None:
         self._events = socket.get_monitor_socket()
         self._url = url
         self._has_keys = access.secret_key is not None

@@ -11,7 +11,7 @@ import zmq
 
 from ..support.errors import InputError
 from ..support.files import check_file, write_atomically
-from .access import STATUS_USER, Gate, Pass
+from .access import STATUS_USER, Authenticator, Credentials
 
 _MAX_FILE_BYTES = 100_000
 _CERTIFICATE = 'metadata\n    format = "1"\ncurve\n    public-key = "{}"\n'
@@ -39,7 +39,7 @@ def make_keys(folder: Path, names: Sequence[str]) -> list[Path]:
     return made
 
 
-def read_gate(folder: Path, names: Sequence[str]) -> Gate:
+def read_authenticator(folder: Path, names: Sequence[str]) -> Authenticator:
     """The server's side: its own secret and each site's public key, and that of `status` if it is there."""
     secret_key = _read_key(folder / "server.key_secret")
     users: dict[bytes, str] = {}
@@ -47,28 +47,30 @@ def read_gate(folder: Path, names: Sequence[str]) -> Gate:
         path = folder / f"{_owner(name)}.key"
         if (other := users.setdefault(_read_key(path), name)) != name:
             raise InputError(f"{path} repeats {_owner(other)}.key, and a key is good for one site only")
-    return Gate(users, secret_key)
+    return Authenticator(users, secret_key)
 
 
 def sites_with_keys(folder: Path) -> list[str]:
     return sorted(path.stem.removeprefix("site-") for path in folder.glob("site-*.key"))
 
 
-def read_pass(folder: Path | None, name: str) -> Pass:
+def read_credentials(folder: Path | None, name: str) -> Credentials:
     """The side of site `name` or of `STATUS_USER`. With no folder it suits an open server."""
     if folder is None:
-        return Pass()
-    return Pass(
+        return Credentials()
+    return Credentials(
         secret_key=_read_key(folder / f"{_owner(name)}.key_secret"),
         server_key=_read_key(folder / "server.key"),
     )
 
 
-def keys_for_one_run(names: Sequence[str]) -> tuple[Gate, list[Pass]]:
+def keys_for_one_run(names: Sequence[str]) -> tuple[Authenticator, list[Credentials]]:
     """Both sides, in memory only."""
     (server_key, server_secret), pairs = zmq.curve_keypair(), [zmq.curve_keypair() for _ in names]
-    gate = Gate({public: name for (public, _), name in zip(pairs, names, strict=True)}, server_secret)
-    return gate, [Pass(secret_key=secret, server_key=server_key) for _, secret in pairs]
+    authenticator = Authenticator(
+        {public: name for (public, _), name in zip(pairs, names, strict=True)}, server_secret
+    )
+    return authenticator, [Credentials(secret_key=secret, server_key=server_key) for _, secret in pairs]
 
 
 def _owner(name: str) -> str:

@@ -1,13 +1,14 @@
 """The server's side of each connection: admitting a controller, asking it, and checking what it answers."""
 
 import logging
+from collections import Counter
+from collections.abc import Hashable
 from typing import Protocol
 
 from ..support.errors import InputError, RisfleetError, suggestion
 from . import agreement, reply_checks
 from .messages import Busy, Describe, Description, Failure, Ping, Prepare, Reply, Request, Stop
 from .roster import Link, Roster
-from .throttle import Throttle
 from .wire import ProtocolError, decode_reply, encode
 
 MAX_DESCRIPTION_BYTES = 8 * 2**20
@@ -193,3 +194,19 @@ class Links:
     def _drop(self, link: Link) -> None:
         self._roster.remove(link)
         self._listener.left(link.site)
+
+
+class Throttle:
+    """Allows each key `per_s` events in each second. It remembers no key for longer than that."""
+
+    def __init__(self, per_s: int) -> None:
+        self._per_s = per_s
+        self._counts: Counter[Hashable] = Counter()
+        self._renewal_s = 0.0
+
+    def allows(self, key: Hashable, now_s: float) -> bool:
+        if now_s >= self._renewal_s:
+            self._counts.clear()
+            self._renewal_s = now_s + 1
+        self._counts[key] += 1
+        return self._counts[key] <= self._per_s

@@ -1,13 +1,22 @@
 """Every message between the server and a controller. docs/protocol.md specifies them."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer, PlainValidator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+)
 
 from ..models.card import ActivationRanges, SitePatterns
 from ..models.features import Features
-from ..models.schedule import FineTuning, Schedule
+from ..models.training import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.probe import Probe
 from .settings import LocalSettings
@@ -183,9 +192,16 @@ class Score(Part):
     """How a way of choosing did on a site's test samples. Ready-made labels give an accuracy only."""
 
     accuracy: float = Field(ge=0, le=1)
-    loss_db: float | None = Field(default=None, ge=0)
+    loss_db: float | None = None
     rate_bit_per_s: float | None = Field(default=None, ge=0)
-    readings: NonNegativeInt = 0
+    readings: NonNegativeInt | NonNegativeFloat = 0
+    """The mean over samples."""
+    most_readings: NonNegativeInt | None = None
+    """Absent if every sample took as many."""
+
+    def figures(self) -> dict[str, Any]:
+        """As summaries and metrics hold them."""
+        return self.model_dump() | {"most_readings": self.most_readings or math.ceil(self.readings)}
 
 
 class Evaluation(Part):

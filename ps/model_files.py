@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from ..models.card import ModelCard
-from ..models.features import ProbeFeatures
 from ..models.mlp import Mlp
 from ..models.network import make_export, make_network
 from ..support.arrays import Floats
@@ -40,7 +39,7 @@ def inherited_weights(model: Earlier, path: Path | None, network: Mlp, fleet: De
     earlier, weights, card = model
     described = {
         "observation": card.features.kind,
-        "feature_count": None if isinstance(card.features, ProbeFeatures) else earlier.sizes[0],
+        "feature_count": None if card.features.input_count else earlier.sizes[0],
         "pattern_names": card.pattern_names,
         "directions_deg": card.directions_deg,
     }

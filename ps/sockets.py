@@ -8,15 +8,14 @@ from pathlib import Path
 
 import zmq
 
-from ..support.closable import Closable
 from ..support.errors import InputError
-from .access import STATUS_USER, Gate, check_port, numeric_localhost, stays_on_this_machine
+from ..support.system import Closable
+from .access import STATUS_USER, Authenticator, check_port, numeric_localhost, stays_on_this_machine
 from .coordinator import Coordinator
-from .links import Outgoing
+from .links import Outgoing, Throttle
 from .messages import Ping
 from .roster import Roster
-from .status import Standing, Status
-from .throttle import Throttle
+from .status import RunState, Status
 from .wire import MAX_MESSAGE_BYTES, encode
 
 MAX_REPORTS_PER_S = 10
@@ -28,29 +27,30 @@ _SEE_OFF_S = 3.0
 
 
 class ServerSocket(Closable):
-    """A bound ROUTER socket that admits only those whom `gate` knows. Given `standing`, it reports status."""
+    """A bound ROUTER socket that admits whom `authenticator` knows. Given `run_state`, it reports status."""
 
-    def __init__(self, url: str, gate: Gate, site_count: int, standing: Standing | None = None) -> None:
+    def __init__(
+        self, url: str, authenticator: Authenticator, site_count: int, run_state: RunState | None = None
+    ) -> None:
         check_port(url)
-        if gate.sites is None and not stays_on_this_machine(url):
+        if authenticator.sites is None and not stays_on_this_machine(url):
             raise InputError(
                 f"--open lets anyone join, so it needs tcp://127.0.0.1:PORT or ipc://PATH, not {url}; "
                 "for other hosts, make keys with `risfleet keys` and give --keys"
             )
         path = Path(url.removeprefix("ipc://"))
-        # Path.exists raises on a name that is too long.
         if url.startswith("ipc://") and path.exists() and not path.is_socket():
             raise InputError(f"cannot listen on {url}: that would delete {path}")
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._gate = gate
-        self._standing = standing
+        self._authenticator = authenticator
+        self._run_state = run_state
         self._roster: Roster | None = None
         self._reports = Throttle(MAX_REPORTS_PER_S)
         self._served_s = self._clock_read_s = 0.0
-        if gate.sites is not None:
-            authenticator = self._context.socket(zmq.REP)
-            authenticator.bind("inproc://zeromq.zap.01")
-            threading.Thread(target=gate.answer_forever, args=(authenticator,), daemon=True).start()
+        if authenticator.sites is not None:
+            zap_handler = self._context.socket(zmq.REP)
+            zap_handler.bind("inproc://zeromq.zap.01")
+            threading.Thread(target=authenticator.answer_forever, args=(zap_handler,), daemon=True).start()
         # No ZMTP heartbeats from this end: libzmq 4.3.5 aborts if one falls due after a peer has filled its
         # queue and reset its connection. The coordinator has heartbeats of its own.
         self._socket = self._context.socket(zmq.ROUTER)
@@ -60,7 +60,7 @@ class ServerSocket(Closable):
         self._socket.backlog = site_count + 128
         self._socket.rcvtimeo = round(1000 * _TICK_S)
         self._socket.ipv6 = "[" in url
-        gate.guard(self._socket)
+        authenticator.guard(self._socket)
         try:
             self._socket.bind(numeric_localhost(url))
         except zmq.ZMQError as error:
@@ -105,7 +105,7 @@ class ServerSocket(Closable):
         frame = self._socket.recv(copy=False)
         while frame.more:  # The protocol has one frame to a message.
             frame = self._socket.recv(copy=False)
-        return peer, self._gate.user(frame), frame.bytes
+        return peer, self._authenticator.user(frame), frame.bytes
 
     def send[Result](self, outgoing: Outgoing, coordinator: Coordinator[Result] | None = None) -> list[bytes]:
         """Send without blocking. Returns the peers that are gone, and tells `coordinator` of them."""
@@ -134,5 +134,5 @@ class ServerSocket(Closable):
             peers = list(set(peers) - set(self.send([(peer, ping) for peer in peers])))
 
     def _report(self, peer: bytes) -> None:
-        if self._standing and self._roster and self._reports.allows(None, self._now_s()):
-            self.send([(peer, encode(0, self._standing.report(self._roster)))])
+        if self._run_state and self._roster and self._reports.allows(None, self._now_s()):
+            self.send([(peer, encode(0, self._run_state.report(self._roster)))])

@@ -33,7 +33,7 @@ class Report(Part):
     sites: tuple[SiteReport, ...]
 
 
-class Standing:
+class RunState:
     """How far a run has got. Whoever observes the training keeps it up to date."""
 
     def __init__(self, rounds: int) -> None:

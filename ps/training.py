@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..models.card import ActivationRanges
-from ..models.features import Features, ProbeFeatures
+from ..models.features import Features
 from ..models.mlp import Mlp
 from ..models.network import make_network
-from ..models.schedule import FineTuning, Schedule
+from ..models.training import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.seeding import RoundStreams, random_stream
 from .algorithm import Algorithm, Exchanges, Round
@@ -23,9 +23,8 @@ from .fgdra_smooth import FgdraSmooth
 from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
 from .model_files import Earlier, exporter, inherited_weights
 from .own_algorithm import OwnAlgorithm
-from .probe_search import choose_features
 from .roster import Roster
-from .settings import ObservationSettings, TrainingSettings
+from .settings import TrainingSettings
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "fgdra-smooth": FgdraSmooth,
@@ -40,7 +39,8 @@ class Plan:
     """What the server takes from a scenario."""
 
     seed: int
-    observation: ObservationSettings
+    choose_features: Callable[[Mapping[int, Description]], Exchanges[Features]]
+    """Settles what the network sees, given the sites that are present. It may ask them."""
     training: TrainingSettings
     fine_tuning: FineTuning
     alone: Schedule
@@ -146,7 +146,7 @@ class Training:
                 scores = yield from _until_quorum(lambda: self._test(export(state.weights)))
             self._observer.round_ended(RoundReport(state, sites, self._algorithm.duals, scores, selection))
 
-        self._observer.phase_began("finishing")
+        self._observer.phase_began("fine-tuning and testing")
         return (yield from _until_quorum(lambda: self._finish(state, export)))
 
     def _ask_everyone(self, request: Prepare | Tune | Evaluate) -> Exchanges[Mapping[int, Any]]:
@@ -159,11 +159,12 @@ class Training:
     def _start(self) -> Exchanges[Checkpoint]:
         plan, fleet, site_count = self._plan, self._roster.fleet, len(self._roster.names)
         assert fleet, "the coordinator settles it before the first exchange"
-        if plan.earlier:
-            features = plan.observation.inherited(plan.earlier[2].features)
-        else:
-            features = yield from self._choose_features()
-        inputs = len(features.probes) if isinstance(features, ProbeFeatures) else fleet.feature_count or 0
+        self._observer.phase_began("choosing features")
+        present = self._roster.present().tolist()
+        features = yield from plan.choose_features(
+            {site: self._roster.by_site[site].description for site in present}
+        )
+        inputs = features.input_count or fleet.feature_count or 0
         network = make_network(
             (inputs, *plan.training.hidden, len(fleet.pattern_names)), plan.training.network
         )
@@ -182,13 +183,6 @@ class Training:
         algorithm_state = self._algorithm.state.tolist()
         velocity = np.zeros(network.parameter_count, np.float32)
         return Checkpoint(fleet, prepare, weights, velocity, algorithm_state, [0] * site_count)
-
-    def _choose_features(self) -> Exchanges[Features]:
-        self._observer.phase_began("choosing features")
-        descriptions = {
-            site: self._roster.by_site[site].description for site in self._roster.present().tolist()
-        }
-        return (yield from choose_features(self._plan.observation, descriptions, self._plan.seed))
 
     def _round(self, state: Checkpoint) -> Exchanges[tuple[Sequence[int], Mapping[str, Any]]]:
         roster, settings, algorithm = self._roster, self._plan.training, self._algorithm

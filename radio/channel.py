@@ -34,6 +34,11 @@ class Channels:
         fields = self._cascade @ reflection.astype(self.h.dtype, copy=False).T
         return fields if self.direct is None else fields + self.direct[:, None]
 
+    def own_fields(self, reflection: Complexes) -> Complexes:
+        """Each sample's field (n,) through its own pattern, of `reflection` (n, Q)."""
+        fields: Complexes = np.einsum("nq,nq->n", self._cascade, reflection)
+        return fields if self.direct is None else fields + self.direct
+
 
 def complex_normal(rng: np.random.Generator, *shape: int) -> Complexes:
     """Draws from CN(0, 1)."""

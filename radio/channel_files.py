@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..support.array_files import MAX_ARRAY_FILE_BYTES, check_numbers, read_named_arrays
+from ..data.array_files import MAX_ARRAY_FILE_BYTES, check_numbers, read_named_arrays
 from ..support.errors import InputError
 from ..support.files import check_file
 from .channel import Channels

@@ -1,4 +1,4 @@
-"""The patterns that a site chooses among, and the probes made from them."""
+"""A site's drawing, the patterns that it chooses among, and the probes made from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ..support.arrays import Complexes, States
+from ..support.arrays import Complexes, Floats, States
 from ..support.probe import Probe
+from .channel import Channels, line_of_sight
 from .panel import Panel, phasor
 from .settings import CodebookSettings, RadioSettings
 
@@ -69,3 +70,17 @@ class Codebook:
         single = used.sum(axis=1) == 1
         patterns[single] = self.patterns[beams[single, 0]]
         return patterns
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """A site as its scenario draws it: free of flaws, and with nothing in the room."""
+
+    radio: RadioSettings
+    panel: Panel
+    transmitter_azimuth_deg: float
+    grid: CodebookSettings
+
+    def line_of_sight(self, receivers: Floats) -> Channels:
+        """The channels to `receivers` (n, 3): azimuth and elevation in degrees, and distance in metres."""
+        return line_of_sight(self.radio, self.panel, self.transmitter_azimuth_deg, receivers)

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..support.array_files import read_array
-from ..support.arrays import States
+from ..data.array_files import read_array
+from ..data.cells import label
+from ..support.arrays import States, bits_for, states_from_hex, states_to_hex
 from ..support.errors import InputError
 from ..support.files import read_text, write_atomically
-from ..support.hex_states import bits_for, states_from_hex, states_to_hex
 from ..support.probe import Probe
-from .cells import label
 from .settings import MAX_PATTERNS
 
 _FORMAT = 1

@@ -8,12 +8,12 @@ from typing import NoReturn
 
 import numpy as np
 
+from ..data.cells import label, natural_order, number
+from ..data.readings import ReadingArrays, gather_readings
+from ..data.table_layouts import Layout, Role, table_readings
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
-from .cells import label, natural_order, number
-from .readings import ReadingArrays, gather_readings
 from .settings import MAX_PATTERNS
-from .table_layouts import Layout, Role, table_readings
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,3 +27,20 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     nearest = get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing in it that could steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+class HardwareError(RisfleetError):
+    """A port, board or instrument failed, and trying again has not helped or would not."""
+
+
+class LinkFault(HardwareError):
+    """One exchange went wrong: its reply was missing, late or garbled. It is worth another try."""
+
+
+class LinkLost(LinkFault):
+    """The port itself has gone, as when a cable is pulled. It must be opened again."""

@@ -40,7 +40,7 @@ def risfleet(tmp_path):
 
     def run(*arguments, status=0, **options):
         done = subprocess.run(
-            [sys.executable, "-m", "risfleet.fleet", *map(str, arguments)],
+            [sys.executable, "-m", "risfleet", *map(str, arguments)],
             **{"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "timeout": 150, **options},
         )
         assert done.returncode == status, done.stderr

@@ -13,11 +13,12 @@ from pathlib import Path
 import pytest
 import typer
 
+from risfleet.cli.main import app
 from risfleet.controller.settings import EvaluationSettings, SiteSettings
-from risfleet.fleet.cli import app
-from risfleet.models.schedule import FineTuning
-from risfleet.ps.settings import FaultSettings, ObservationSettings, TrainingSettings
+from risfleet.models.training import FineTuning
+from risfleet.ps.settings import FaultSettings, TrainingSettings
 from risfleet.radio.settings import CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
+from risfleet.steering.settings import ObservationSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

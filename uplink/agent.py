@@ -1,11 +1,11 @@
-"""A trained actor as an ONNX file, and planning with it. Neither needs torch."""
+"""How an agent is trained, and planning with its actor as an ONNX file. Neither needs torch."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from ..models.mlp import Mlp
 from ..models.runtime import MAX_MODEL_BYTES, open_session
@@ -13,12 +13,10 @@ from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.files import read_bytes
 from ..support.settings import Settings, describe_problems
-from .agent_settings import AgentSettings
-from .baselines import Held
+from .baselines import Baseline, Held
 from .channels import Channels
 from .decision import action_size, observe, opening_action, plan_from_action, state_size
-from .model import Outcome, Problem, assess
-from .phases import rounded
+from .model import Outcome, Problem, assess, rounded
 from .settings import UplinkSettings
 
 METADATA_KEY = "risfleet.agent"
@@ -90,3 +88,30 @@ class Agent:
             plan = plan_from_action(self.act(observe(problem, channels, plan)), problem, held)
             outcomes.append(assess(problem, channels, replace(plan, theta=rounded(plan.theta, self.bits))))
         return min(outcomes, key=lambda outcome: (len(outcome.violations), outcome.latency_s))
+
+
+class AgentSettings(Settings):
+    """One training run."""
+
+    algorithm: Literal["td3", "ddpg"] = "td3"
+    channels: Literal["new", "fixed"] = "new"
+    """Drawn anew for each step, or the same throughout."""
+    baseline: Baseline | None = None
+    strict: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    episodes: int = Field(default=300, ge=1, le=100_000)
+
+    actor_layers: tuple[PositiveInt, ...] = (64, 64)
+    critic_layers: tuple[PositiveInt, ...] = (512, 512)
+    actor_learning_rate: PositiveFloat = 1e-4
+    critic_learning_rate: PositiveFloat = 5e-4
+    discount: float = Field(default=0.99, ge=0, lt=1)
+    tau: float = Field(default=0.001, gt=0, le=1)
+    batch_size: int = Field(default=128, ge=1, le=65_536)
+    buffer_size: int = Field(default=10_000, ge=1, le=10_000_000)
+
+    # The paper leaves these open.
+    episode_steps: int = Field(default=100, ge=1, le=100_000)
+    random_steps: int = Field(default=1000, ge=0)
+    """Steps with uniformly random actions, before learning starts."""
+    exploration_noise: float = Field(default=0.1, ge=0)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.array_files import read_named_arrays
+from ..data.array_files import read_named_arrays
 from ..support.errors import InputError
 from ..support.files import write_atomically
 from .channels import Channels

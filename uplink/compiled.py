@@ -9,7 +9,7 @@ import numba
 
 # Sums may be reordered, which lets them use vector instructions; infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
-_SOURCES = ("compiled", "objective", "lbfgs", "continuous", "quantised")
+_SOURCES = ("compiled", "objective", "continuous", "quantised")
 _DIGEST = hashlib.blake2s(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES), digest_size=4
 ).hexdigest()

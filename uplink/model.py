@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .channels import Channels
 from .settings import Convergence, UplinkSettings
@@ -185,3 +185,18 @@ def _violations(problem: Problem, plan: Plan, secrecy_bps: Floats, upload_s: Flo
         for k in np.flatnonzero(~np.isfinite(upload_s))[:1]:
             broken["latency"] = f"device {k} has no rate at which to upload"
     return broken
+
+
+def nearest_states(theta: Floats, bits: int) -> Indices:
+    states: Indices = np.round(theta * 2**bits / (2 * np.pi)).astype(np.int64) % 2**bits
+    return states
+
+
+def phases_of(states: Indices, bits: int) -> Floats:
+    theta: Floats = 2 * np.pi * states / 2**bits
+    return theta
+
+
+def rounded(theta: Floats, bits: int) -> Floats:
+    """The nearest phases that `bits` bits allow; 0 bits stands for continuous phases."""
+    return phases_of(nearest_states(theta, bits), bits) if bits else theta

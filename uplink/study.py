@@ -7,8 +7,7 @@ from typing import Any, get_args
 
 from ..support.errors import InputError, RisfleetError
 from ..support.files import make_folder, write_atomically
-from .agent import Agent
-from .agent_settings import AgentSettings
+from .agent import Agent, AgentSettings
 from .baselines import Baseline
 from .settings import MAX_ELEMENTS, Schedule, UplinkSettings
 

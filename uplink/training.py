@@ -11,14 +11,15 @@ from stable_baselines3 import DDPG, TD3
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.policies import ContinuousCritic
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.td3.policies import TD3Policy
 
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
-from .agent import Agent, AgentCard
-from .agent_settings import AgentSettings
+from .agent import Agent, AgentCard, AgentSettings
 from .channels import Channels, seeded_draws
 from .environment import UplinkEnv
-from .networks import Policy
 from .settings import UplinkSettings
 
 _EPISODES_AVERAGED = 10
@@ -113,3 +114,38 @@ def _one_fast_thread() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+_WIDE_LAYER_WEIGHTS = 2**15
+
+
+class _OneDnnLinear(torch.nn.Linear):
+    """Multiplies with oneDNN, which on AMD processors is twice as fast as torch's default."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return super().forward(input.to_mkldnn()).to_dense()
+
+
+class _Critic(ContinuousCritic):
+    def q1_forward(self, obs: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+        # Only the actor's update calls this, and it has no use for the critic's own gradients.
+        self.q_networks[0].requires_grad_(False)
+        value = super().q1_forward(obs, actions)
+        self.q_networks[0].requires_grad_(True)
+        return value
+
+
+class Policy(TD3Policy):
+    """The actor and critics, for TD3 and DDPG alike."""
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
+        arguments: dict[str, Any] = self._update_features_extractor(self.critic_kwargs, features_extractor)
+        critic = _Critic(**arguments)
+        if torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+            for layer in critic.modules():
+                if isinstance(layer, torch.nn.Linear) and layer.weight.numel() >= _WIDE_LAYER_WEIGHTS:
+                    layer.__class__ = _OneDnnLinear
+        return critic
+
+    def set_training_mode(self, mode: bool) -> None:
+        """Nothing to do: no layer has a training mode, and visiting them all twice a step is slow."""

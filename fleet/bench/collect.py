@@ -7,13 +7,13 @@ import numpy as np
 
 from ...controller.collecting import Recording, Route, Watcher
 from ...controller.settings import Site, SiteSettings, patterns_beside
-from ...controller.sweep_log import SweepLog, has_content
+from ...hil.sweep_log import SweepLog, has_content
 from ...models.features import Features, ProbeFeatures
 from ...models.runtime import Classifier
 from ...radio.pattern_files import PatternFile, read_patterns
 from ...support.errors import InputError
 from ...support.probe import Probe
-from ..planned_features import planned_features
+from ..feature_choice import planned_features
 from ..scenario import Scenario
 from ..scenario_files import scenario_path
 from .hardware import open_bench, site_codebook

@@ -7,8 +7,8 @@ from ...firmware_sim.smp_board import EmulatedSmpBoard
 from ...hil.settings import TileSettings
 from ...hil.surface import element_order
 from ...models.image import SurfaceShape
+from ...support.arrays import bits_for
 from ...support.errors import InputError
-from ...support.hex_states import bits_for
 from ..scenario import Scenario
 
 

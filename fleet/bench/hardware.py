@@ -5,20 +5,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import partial
 
-from ...controller.searches import Found, Greedy, full_sweep, greedy_search
 from ...controller.settings import Site
-from ...controller.steering import steer
+from ...controller.steering import choose, steer
 from ...hil.bench import Bench
 from ...hil.meters import open_meter
 from ...hil.surface import BoardSurface
+from ...models.card import SitePatterns
 from ...models.runtime import Classifier
+from ...steering.catalogue import find_strategy
+from ...steering.strategy import SiteKnowledge
 from ...support.arrays import States
-from ...support.errors import InputError, suggestion
+from ...support.errors import InputError
+from ...support.user_code import short_reference
 from ..scenario import Scenario
-
-type Search = Literal["sweep"] | Greedy
 
 
 def real_site(scenario: Scenario, name: str | None = None) -> Site:
@@ -73,39 +74,37 @@ class Steered:
     seconds: float
 
 
-def steer_bench(site: Site, bench: Bench, method: Classifier | Search = "sweep") -> Steered:
-    """Find the best pattern for where the receiver is, by a site's model or a search, and leave it set."""
-    searches = ("sweep", *get_args(Greedy.__value__))
-    if not isinstance(method, Classifier) and method not in searches:
-        raise InputError(f"{method!r} is no Classifier and no search; {suggestion(str(method), searches)}")
-    surface = bench.surface
-    names: list[str] = []
-    if method == "sweep":
-        names, codebook = site_codebook(site)
-    started = time.perf_counter()
-    if isinstance(method, Classifier):
-        names, found = list(method.card.pattern_names), _by_model(method, bench)
-    elif method == "sweep":
-        found = full_sweep(bench, bench, codebook)
-    else:
-        found = greedy_search(bench, bench, (surface.rows, surface.columns), surface.state_count, method)
-    bench.confirm()
-    return Steered(
-        "model" if isinstance(method, Classifier) else method,
-        None if found.index is None else names[found.index],
-        found.states,
-        found.power_dbm,
-        found.readings,
-        time.perf_counter() - started,
+def bench_knowledge(site: Site, surface: BoardSurface) -> SiteKnowledge:
+    """What a strategy may know of a real site: its boards, and its drawing and patterns if it has them."""
+    if not (site.settings.surface or site.pattern_file):
+        return SiteKnowledge(0, None, (surface.rows, surface.columns), surface.state_count)
+    names, codebook = site_codebook(site)
+    return site.knowledge(
+        len(names), SitePatterns.of(surface.rows, surface.columns, surface.state_count, codebook)
     )
 
 
-def _by_model(model: Classifier, bench: Bench) -> Found:
-    if patterns := model.card.patterns:
-        _check_fit(bench.surface, (patterns.rows, patterns.columns, patterns.state_count), "the model")
-    decision = steer(model, bench, bench)
-    assert model.card.codebook is not None  # `steer` has refused a model without one.
+def steer_bench(site: Site, bench: Bench, method: Classifier | str = "sweep") -> Steered:
+    """Find the best pattern for where the receiver is, and leave it set.
+
+    `method` is a site's model, the name of a search, or the user's own strategy as `FILE.py:CLASS`.
+    """
+    if isinstance(method, Classifier):
+        if patterns := method.card.patterns:
+            _check_fit(bench.surface, (patterns.rows, patterns.columns, patterns.state_count), "the model")
+        decide = partial(steer, method)
+    else:
+        decide = partial(choose, find_strategy(method)(bench_knowledge(site, bench.surface)))
+    started = time.perf_counter()
+    decision = decide(bench, bench)
     power_dbm, readings = decision.power_dbm, decision.readings
-    if math.isnan(power_dbm):  # A model without checks never reads the pattern that it picks.
+    if math.isnan(power_dbm):  # A choice need not have been read.
         power_dbm, readings = bench.read_dbm(), readings + 1
-    return Found(model.card.codebook[decision.pattern], power_dbm, readings, decision.pattern)
+    bench.confirm()
+    seconds, name = time.perf_counter() - started, None
+    if decision.pattern is not None:
+        name = (method.card.pattern_names if isinstance(method, Classifier) else site_codebook(site)[0])[
+            decision.pattern
+        ]
+    label = "model" if isinstance(method, Classifier) else short_reference(method)
+    return Steered(label, name, decision.states, power_dbm, readings, seconds)

@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ...hil.board_checks import CheckResult
 from ...models.card import ModelCard
 from ...models.export import export_onnx
 from ...models.features import ChannelFeatures, Features, GivenFeatures
 from ...models.mlp import Mlp
-from ...models.schedule import FineTuning
+from ...models.training import FineTuning
 from ...ps import messages as m
 from ...ps import reply_checks
-from ...ps.access import Gate
+from ...ps.access import Authenticator
 from ...ps.agreement import common_description
-from ...ps.keys import read_gate, sites_with_keys
-from ...ps.settings import FaultSettings, LocalSettings, ObservationSettings
+from ...ps.keys import read_authenticator, sites_with_keys
+from ...ps.settings import FaultSettings, LocalSettings
 from ...ps.wire import ProtocolError, encode
+from ...steering.settings import ObservationSettings
 from ...support.arrays import Floats
+from ...support.checks import CheckFailed, CheckResult, Lost, NotApplicable, by_name, expect, run_checks
 from ...support.probe import Probe
 from ...support.seeding import random_stream
 from .link import ControllerLink
-from .suite import Lost, NotApplicable, Violation, expect, run_checks
 
 _STEPS, _STEP, _LEARNING_ROUNDS = 10, 0.03, 30
 _JUNK = (b"\xc1", b"\x93\x01", b"\x91" * 2000, b"\x93\x01\x07\x81\xa4kind\xa5dance", b"\xdd\xff\xff\xff\xff")
@@ -40,16 +40,18 @@ def check_controller(
     on_result: Callable[[CheckResult], None] = lambda _: None,
 ) -> list[CheckResult]:
     """Listen on `url`, and test the first controller that connects. `timeout_s` bounds each wait."""
-    gate = Gate() if keys is None else read_gate(Path(keys), sites_with_keys(Path(keys)))
-    link = ControllerLink(url, gate, timeout_s)
+    authenticator = (
+        Authenticator() if keys is None else read_authenticator(Path(keys), sites_with_keys(Path(keys)))
+    )
+    link = ControllerLink(url, authenticator, timeout_s)
     try:
         on_listening(link.socket.url)
         c = _Checks(link)
         joining = c.knock, c.description, c.survey, c.prepare
         training = c.update, c.zero_step, c.gradient, c.repeatable, c.dual, c.snapshot, c.learning
-        finishing = c.tune, c.evaluate
+        testing = c.tune, c.evaluate
         faults = c.ping, c.malformed_requests, c.reconnection, c.wrong_size, c.heartbeat, c.stop
-        return run_checks([*joining, *training, *finishing, *faults], on_result)
+        return run_checks(by_name(*joining, *training, *testing, *faults), on_result, ProtocolError)
     finally:
         link.socket.close()
 
@@ -77,7 +79,7 @@ class _Checks:
     def description(self) -> str:
         try:
             self._site = site = self._link.describe()
-        except (Violation, ProtocolError) as error:
+        except (CheckFailed, ProtocolError) as error:
             raise Lost(str(error)) from error
         if found := reply_checks.description_problem(site):
             raise Lost(found)
@@ -115,7 +117,7 @@ class _Checks:
         )
         try:
             self._ask(self._prepare, m.Ready)
-        except (Violation, ProtocolError) as error:
+        except (CheckFailed, ProtocolError) as error:
             raise Lost(str(error)) from error
         return f"it is ready for layers of {list(self._network.sizes)}"
 

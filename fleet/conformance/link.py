@@ -2,29 +2,29 @@
 
 import time
 
-from ...ps.access import Gate
+from ...ps.access import Authenticator
 from ...ps.messages import Busy, Describe, Description, Failure, Part, Ping, Reply, Request
 from ...ps.sockets import ServerSocket
 from ...ps.wire import decode_reply, encode
-from .suite import Lost, Violation, expect
+from ...support.checks import CheckFailed, Lost, expect
 
 _FIRST_EXCHANGE = 2**32 - 40
 """The checks cross 2³², which finds a controller that keeps the number in too few bits."""
 
 
 class ControllerLink:
-    def __init__(self, url: str, gate: Gate, timeout_s: float) -> None:
-        self.socket = ServerSocket(url, gate, 1)
+    def __init__(self, url: str, authenticator: Authenticator, timeout_s: float) -> None:
+        self.socket = ServerSocket(url, authenticator, 1)
         self.user: str | None = None
         self.longest_silence_s = self.longest_work_s = 0.0
         self.timeout_s = timeout_s
-        self._gate = gate
+        self._authenticator = authenticator
         self._peer = b""
         self._exchange = _FIRST_EXCHANGE
 
     def restart(self) -> None:
         self.socket.close()
-        self.socket = ServerSocket(self.socket.url, self._gate, 1)
+        self.socket = ServerSocket(self.socket.url, self._authenticator, 1)
 
     def await_knock(self) -> None:
         deadline_s = time.monotonic() + self.timeout_s
@@ -78,5 +78,7 @@ class ControllerLink:
             f"{asked} failed: {getattr(reply, 'error', '')}",
         )
         if not isinstance(reply, kind):
-            raise Violation(f"it answered {asked} with {reply.kind}, not {kind.model_fields['kind'].default}")
+            raise CheckFailed(
+                f"it answered {asked} with {reply.kind}, not {kind.model_fields['kind'].default}"
+            )
         return reply

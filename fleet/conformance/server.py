@@ -12,16 +12,15 @@ import msgpack
 import numpy as np
 import zmq
 
-from ...hil.board_checks import CheckResult
 from ...ps import messages as m
-from ...ps.access import Pass
-from ...ps.keys import read_pass
-from ...ps.wire import VERSION, decode_request, encode
+from ...ps.access import Credentials
+from ...ps.keys import read_credentials
+from ...ps.wire import VERSION, ProtocolError, decode_request, encode
+from ...support.checks import CheckFailed, CheckResult, Lost, NotApplicable, by_name, expect, run_checks
 from ...support.seeding import random_stream
-from ..descriptors import allow_sockets
+from ...support.system import allow_sockets
 from ..scenario import Scenario
 from .sites import PlayedSites, Reaction
-from .suite import Lost, NotApplicable, Violation, expect, run_checks
 
 _QUIET_S = 1.0
 
@@ -36,7 +35,7 @@ def check_server(
 ) -> list[CheckResult]:
     """Test a newly started server of `scenario` at `url`. This uses up its run, which needs 50 rounds."""
     allow_sockets(0, len(scenario.site))
-    passes = [read_pass(None if keys is None else Path(keys), name) for name in scenario.names]
+    passes = [read_credentials(None if keys is None else Path(keys), name) for name in scenario.names]
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     context.max_sockets = len(passes) + 32
     try:
@@ -50,7 +49,11 @@ def check_server(
             c.borrowed_key,
         )
         replies = c.not_finite, c.wrong_size, c.absurd_size, c.stale_reply, c.repeated_reply
-        return run_checks([*joining, c.rounds, *replies, c.ping, c.misfit, c.rejoining, c.finish], on_result)
+        return run_checks(
+            by_name(*joining, c.rounds, *replies, c.ping, c.misfit, c.rejoining, c.finish),
+            on_result,
+            ProtocolError,
+        )
     finally:
         context.destroy(linger=0)
 
@@ -67,7 +70,7 @@ class _Checks:
             expect(socket.poll(round(1000 * self._sites.timeout_s)), "it sent no stop")
             _, answer = decode_request(socket.recv())
         if not (isinstance(answer, m.Stop) and answer.error):
-            raise Violation(f"it sent {answer.kind} where a stop with an error was due")
+            raise CheckFailed(f"it sent {answer.kind} where a stop with an error was due")
         return answer.error
 
     def knock(self) -> str:
@@ -93,7 +96,7 @@ class _Checks:
     def unknown_key(self) -> str:
         if (server_key := self._sites.passes[0].server_key) is None:
             raise NotApplicable("only with --keys")
-        for access in (Pass(secret_key=zmq.curve_keypair()[1], server_key=server_key), Pass()):
+        for access in (Credentials(secret_key=zmq.curve_keypair()[1], server_key=server_key), Credentials()):
             with self._sites.connected(access) as socket:
                 expect(not socket.poll(round(1000 * _QUIET_S)), "it talks to a connection with no known key")
         return "a new key and no key both get nothing"

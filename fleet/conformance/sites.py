@@ -8,13 +8,13 @@ import zmq
 
 from ...controller.controller import Controller
 from ...ps import messages as m
-from ...ps.access import Pass
+from ...ps.access import Credentials
 from ...ps.client import connect, make_socket
 from ...ps.wire import ProtocolError, decode_request, encode
 from ...support.arrays import Floats
+from ...support.checks import Lost, expect
 from ...support.errors import RisfleetError
 from ..scenario import Scenario
-from .suite import Lost, expect
 
 Reaction = Callable[[int, m.Update], list[bytes]]
 """What to send, given a `train`'s exchange number and the proper reply."""
@@ -28,7 +28,7 @@ class PlayedSites:
         context: zmq.Context[zmq.Socket[bytes]],
         url: str,
         scenario: Scenario,
-        passes: Sequence[Pass],
+        passes: Sequence[Credentials],
         timeout_s: float,
     ) -> None:
         self.controllers = [Controller(site) for site in scenario.sites()]
@@ -48,15 +48,15 @@ class PlayedSites:
         self._suspects: set[int] = set()
         """Sites whose last update was bad. They behave next, since a server may dismiss repeat offenders."""
         self._round = self._pings = 0
-        self._finishing: list[str] = []
+        self._after_rounds: list[str] = []
 
-    def connected(self, access: Pass) -> zmq.Socket[bytes]:
+    def connected(self, access: Credentials) -> zmq.Socket[bytes]:
         socket = make_socket(self._context, access, self.timeout_s)
         socket.sndtimeo = round(1000 * self.timeout_s)
         connect(socket, self._url)
         return socket
 
-    def greeted(self, access: Pass) -> zmq.Socket[bytes]:
+    def greeted(self, access: Credentials) -> zmq.Socket[bytes]:
         """A new connection that has been asked to describe itself."""
         socket = self.connected(access)
         if not socket.poll(round(1000 * self.timeout_s)):
@@ -99,8 +99,8 @@ class PlayedSites:
         """The kinds of request from `tune` on."""
         while self._sites:
             self._answer_one(may_finish=True)
-        expect({"tune", "evaluate"} <= set(self._finishing), "it stopped without tune and evaluate")
-        return list(dict.fromkeys(self._finishing))
+        expect({"tune", "evaluate"} <= set(self._after_rounds), "it stopped without tune and evaluate")
+        return list(dict.fromkeys(self._after_rounds))
 
     def _join(self, site: int) -> None:
         socket = self.greeted(self.passes[site])
@@ -135,10 +135,10 @@ class PlayedSites:
         site = self._sites[socket]
         if isinstance(request, m.Stop) and request.error:
             raise Lost(f"it stopped site {self.controllers[site].site.name}: {request.error}")
-        if self._finishing or isinstance(request, m.Tune | m.Stop):
+        if self._after_rounds or isinstance(request, m.Tune | m.Stop):
             if not may_finish:
                 raise Lost("its run ended before the checks did; give it at least 50 rounds")
-            self._finishing.append(request.kind)
+            self._after_rounds.append(request.kind)
         if isinstance(request, m.Prepare):
             self._prepared.add(site)
         elif site not in self._prepared and not isinstance(request, m.Survey | m.Describe | m.Stop):

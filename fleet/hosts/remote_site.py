@@ -15,15 +15,14 @@ from ...controller.settings import Site
 from ...controller.sockets import serve_controllers
 from ...controller.steering import Decision, steer
 from ...models.runtime import Classifier
-from ...ps.access import Pass
-from ...ps.keys import read_pass
+from ...ps.access import Credentials
+from ...ps.keys import read_credentials
 from ...ps.links import REFUSAL
 from ...ps.messages import Stop
 from ...ps.settings import FaultSettings
 from ...radio.emulation import SimulatedBench
-from ...support.errors import InputError, RisfleetError
+from ...support.errors import InputError, RisfleetError, printable
 from ...support.seeding import random_stream
-from ...support.text import printable
 from ..bench.hardware import open_bench, steer_bench
 from ..scenario import Scenario
 
@@ -37,7 +36,7 @@ def take_part(
 
     It reads that site's data and no other's, and outlasts a lost server for `faults.give_up_s`.
     """
-    site, access = scenario.site_named(name), read_pass(None if keys is None else Path(keys), name)
+    site, access = scenario.site_named(name), read_credentials(None if keys is None else Path(keys), name)
     controller = Controller(site, None if out is None else KeptModels(name, Path(out)))
     with threadpool_limits(1):
         _one_run(controller, access, url, scenario.faults)
@@ -56,7 +55,7 @@ def steer_and_take_part(
 
     Meanwhile a thread takes part in whichever runs the server at `url` holds. Steering needs no server.
     """
-    site, access = scenario.site_named(name), read_pass(None if keys is None else Path(keys), name)
+    site, access = scenario.site_named(name), read_credentials(None if keys is None else Path(keys), name)
     if site.observation.kind != "probes":
         raise InputError(f'steering needs observation.kind = "probes", not {site.observation.kind!r}')
     models = KeptModels(name, None if out is None else Path(out))
@@ -90,7 +89,7 @@ def steer_and_take_part(
     raise fatal[0] if fatal else RisfleetError("the controller's training has crashed")
 
 
-def _one_run(controller: Controller, access: Pass, url: str, faults: FaultSettings) -> None:
+def _one_run(controller: Controller, access: Credentials, url: str, faults: FaultSettings) -> None:
     serve_controllers({controller: access}, url, faults, watched=True)
     if error := controller.stop and controller.stop.error:
         raise (InputError if error.startswith(REFUSAL) else RisfleetError)(printable(error))
@@ -107,6 +106,8 @@ def _steering(site: Site) -> Iterator[Callable[[Classifier], Decision]]:
 
         def on_the_bench(model: Classifier) -> Decision:
             found = steer_bench(site, bench, model)
-            return Decision(model.card.pattern_names.index(found.pattern), found.power_dbm, found.readings)
+            return Decision(
+                model.card.pattern_names.index(found.pattern), found.power_dbm, found.readings, found.states
+            )
 
         yield on_the_bench

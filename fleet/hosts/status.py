@@ -8,18 +8,17 @@ import zmq
 
 from ...ps.access import STATUS_USER
 from ...ps.client import ConnectionWatch, connect, make_socket
-from ...ps.keys import read_pass
+from ...ps.keys import read_credentials
 from ...ps.status import Report, Status
 from ...ps.wire import decode_report, encode
-from ...support.errors import RisfleetError
-from ...support.text import printable
+from ...support.errors import RisfleetError, printable
 
 _SITES_SHOWN = 32
 
 
 def fleet_status(url: str, *, keys: Path | str | None = None, timeout_s: float = 5.0) -> Report:
     """Ask a live server how its run and its sites are doing."""
-    access = read_pass(None if keys is None else Path(keys), STATUS_USER)
+    access = read_credentials(None if keys is None else Path(keys), STATUS_USER)
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
         socket = make_socket(context, access, timeout_s)

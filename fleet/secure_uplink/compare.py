@@ -3,21 +3,20 @@
 import json
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...reports.uplink_plots import CHANNEL_TITLES, draw_latencies, draw_rewards
 from ...support.errors import InputError
 from ...support.files import make_folder, write_atomically
-from ...uplink.agent_settings import AgentSettings
+from ...uplink.agent import AgentSettings
 from ...uplink.comparison import SOLVER, Comparison, Measurement
 from ...uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
-from ..process_pool import check_processes, finishing
-from ..progress_bar import progress_bar
-from .plots import CHANNEL_TITLES, draw_latencies, draw_rewards
+from ..process_pool import check_processes, run_jobs
 
 FORMAT = 1
 _RESULTS = "comparison.json"
@@ -29,6 +28,7 @@ def compare_planners(
     training: AgentSettings | None,
     seeds: int = 1,
     processes: int | None = None,
+    on_agent: Callable[[int, int, str], None] = lambda done, total, name: None,
 ) -> list[Measurement]:
     """Write the paper's figures 2 to 4 and their numbers into `out`; without `training`, the solver's only.
 
@@ -55,10 +55,10 @@ def compare_planners(
             f"The solver's figures are in {out}. Now training {len(missing)} agents, at a few minutes "
             "for 300 episodes. After Ctrl-C, the same command goes on; --no-agents leaves them out."
         )
-        with finishing(folder.train, missing, processes) as trained, progress_bar("agents") as show:
-            show(0, len(missing))
+        with run_jobs(folder.train, missing, processes) as trained:
+            on_agent(0, len(missing), "")
             for done, (run, _) in enumerate(trained, start=1):
-                show(done, len(missing), run.name)
+                on_agent(done, len(missing), run.name)
     _note("Measuring the agents.")
     agents = {run: folder.load(run) for run in runs}
     measurements += comparison.measure_agents(agents)

@@ -1,4 +1,4 @@
-"""What the uplink adds to a run's summary, and to its closing lines."""
+"""What the uplink adds to a run's summary."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,9 @@ from typing import Any
 
 from ...ps.training import Observer, RoundReport
 from ...support.errors import RisfleetError
+from ..in_memory import run_in_memory
 from ..scenario import Scenario
+from ..summary import summarise
 
 Record = Mapping[str, Any]
 """A round's line of metrics.jsonl."""
@@ -54,9 +56,6 @@ def without_eavesdropper(scenario: Scenario) -> dict[str, Any] | None:
 
     It trains every site in this process, so it is for `run` only.
     """
-    from ..in_memory import run_in_memory
-    from ..summary import summarise
-
     uplink = scenario.uplink
     if not (uplink and uplink.schedule.eavesdropper and uplink.schedule.compare_without_eavesdropper):
         return None
@@ -74,28 +73,3 @@ def check_uploaded(summary: Mapping[str, Any]) -> None:
             f"no round had a secure plan, so the global model is untrained; failed: "
             f"{', '.join(uplink['failed'])}; ease those constraints in [uplink]"
         )
-
-
-def uplink_lines(summary: Mapping[str, Any]) -> list[str]:
-    """Plain text for the end of a run."""
-    uplink, rounds = summary["uplink"], summary["rounds"]
-    lines = []
-    if uplink["upload_bits"]:
-        turns = ", ".join(f"{name} {count}" for name, count in uplink["turns"].items())
-        lines += [
-            f"Simulated uplink: {uplink['air_time_s']:.2f} s on the air; each upload is "
-            f"{uplink['upload_bits'] / 1e6:.2f} Mbit, and {uplink['least_secret_fraction']:.1%} of it "
-            f"{'is' if uplink['strict'] else 'or more is'} secret.",
-            f"Turns in {rounds} rounds: {turns}.",
-        ]
-    if uplink["rounds_without_plan"]:
-        lines.append(
-            f"{uplink['rounds_without_plan']} of {rounds} rounds had no secure plan, and uploaded nothing "
-            f"(failed: {', '.join(uplink['failed'])})."
-        )
-    if unheard := uplink.get("without_eavesdropper"):
-        lines.append(
-            f"Worst site: {summary['worst_accuracy']:.1%} with the eavesdropper; "
-            f"{unheard['worst_accuracy']:.1%} without, in {unheard['air_time_s']:.2f} s on the air."
-        )
-    return lines

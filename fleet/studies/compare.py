@@ -5,10 +5,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...reports.pages import Section
 from ...support.errors import InputError, RisfleetError
 from ..limits import check_memory
-from ..process_pool import check_processes, finishing
-from ..reports.pages import Section
+from ..process_pool import check_processes, run_jobs
 from .case_results import CaseResult, default_targets
 from .comparison import Comparison
 from .folder import ComparisonFolder
@@ -53,7 +53,7 @@ def compare(
             on_progress(len(runs) + len(failures), len(trials))
 
     if missing := [trial for key, trial in trials.items() if key not in runs]:
-        with finishing(_figures_or_failure, missing, processes, executor) as finished:
+        with run_jobs(_figures_or_failure, missing, processes, executor) as finished:
             tell_progress()
             for trial, result in finished:
                 if isinstance(result, str):

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...reports.charts import Chart
+from ...reports.pages import Section, chart_svg, page_html
+from ...reports.run_report import settings_section
 from ...support.errors import InputError
 from ...support.files import make_folder, write_atomically
-from ..reports.charts import Chart
-from ..reports.pages import Section, chart_svg, page_html
-from ..reports.run_report import settings_section
 from .case_results import CaseResult, Estimate
 from .comparison import Comparison, value_text
 from .trials import COSTS, FORMAT, QUALITIES, Figures
@@ -70,7 +70,7 @@ class ComparisonFolder:
         if len(seeds) > 1:
             lead = f"Means over seeds {seeds[0]} to {seeds[-1]}. ± and shaded bands are one standard error."
         settings = settings_section(
-            comparison.scenario, "Before the algorithm, seed and varied keys are set."
+            comparison.scenario.as_tables(), "Before the algorithm, seed and varied keys are set."
         )
         page = page_html(f"risfleet compare: {comparison.name}", lead, [], [*sections, settings])
         write_atomically(self._path / "report.html", page)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..reports.charts import Chart, Line
-from ..reports.pages import Figure, Section, Table
+from ...reports.charts import Chart, Line
+from ...reports.pages import Figure, Section, Table
 from .case_results import CaseResult
 from .comparison import POOLED
 from .paper_study import PAPER_ALGORITHMS, PAPER_TABLES, PaperTable

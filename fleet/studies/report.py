@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..reports.charts import Chart, Line
-from ..reports.pages import Section, Table
+from ...reports.charts import Chart, Line
+from ...reports.pages import Section, Table
 from .case_results import CaseResult, Estimate
 from .comparison import POOLED, value_text
 

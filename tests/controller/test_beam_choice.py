@@ -5,11 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from risfleet.controller.baselines import best_subset
 from risfleet.controller.controller import open_data
-from risfleet.controller.neighbours import Neighbours
-from risfleet.controller.samples import drops_db
-from risfleet.controller.steering import choose, steer
+from risfleet.controller.steering import steer
 from risfleet.controller.twin import twin_sweeps
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.in_memory import run_in_memory
@@ -17,6 +14,11 @@ from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.features import ProbeFeatures
 from risfleet.models.runtime import Classifier
 from risfleet.radio.emulation import SimulatedBench
+from risfleet.steering.model_choice import ProbeAndCheck
+from risfleet.steering.neighbours import Neighbours
+from risfleet.steering.runner import RecordedSweeps, run_strategy
+from risfleet.steering.searches import best_subset
+from risfleet.steering.strategy import SiteKnowledge, drops_db
 from risfleet.support.errors import InputError
 from risfleet.support.probe import Probe
 
@@ -88,7 +90,7 @@ def test_searched_probes_beat_random_ones(trained):
     def loss_db(features):
         known = data.samples(features, "train")
         return Neighbours(drops_db(known.readings_dbm)).loss_db(
-            features, data.samples(features, "test"), known.features, 4
+            features, *data.samples(features, "test").sweeps, known.features, 4
         )
 
     assert loss_db(searched) < 0.7 * loss_db(searched.model_copy(update={"probes": tuple(probes)}))
@@ -150,12 +152,14 @@ def test_no_check_is_spent_on_a_probe_and_the_strongest_reading_wins():
     )
     sweeps_dbm, asked = np.array([[-50.0, -60, -55, -40, -30], [-35, -60, -55, -40, -30]]), []
 
-    def read_dbm(patterns):
-        asked.append(np.sort(patterns).tolist())
-        return np.take_along_axis(sweeps_dbm, patterns, 1)
-
-    chosen, power_dbm = choose(features, sweeps_dbm[:, :2], np.array([[9.0, 8, 7, 6, 5]] * 2), read_dbm)
-    assert (asked, chosen.tolist(), power_dbm.tolist()) == ([[[2, 3], [2, 3]]], [3, 0], [-40, -35])
+    strategy = ProbeAndCheck(SiteKnowledge(5), features, lambda _: np.array([[9.0, 8, 7, 6, 5]] * 2))
+    steered = run_strategy(
+        strategy,
+        RecordedSweeps(sweeps_dbm, sweeps_dbm[:, :2]),
+        lambda patterns, _: asked.append(patterns.rows.tolist()),
+    )
+    assert asked == [[[5, 6], [5, 6]], [[2, 3], [2, 3]]]
+    assert (steered.choice.rows.tolist(), steered.readings.tolist()) == ([3, 0], [4, 4])
 
 
 def test_best_probe_finds_the_subset_that_greed_alone_misses():

@@ -11,10 +11,9 @@ import psutil
 import pytest
 
 from risfleet.firmware_sim.flash_file import FlashFile
-from risfleet.hil.errors import HardwareError
 from risfleet.hil.smp_protocol import Command
 from risfleet.models.runtime import open_session
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 @contextmanager
@@ -23,7 +22,7 @@ def board_sim(kind, folder):
     command = [
         sys.executable,
         "-m",
-        "risfleet.fleet",
+        "risfleet",
         "board",
         "sim",
         kind,

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from risfleet.data.array_files import load_features
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
@@ -16,7 +17,6 @@ from risfleet.hil.flashing import flash
 from risfleet.hil.smp_board import SmpBoard
 from risfleet.models import onnx_trace
 from risfleet.models.conversion import convert
-from risfleet.models.feature_files import load_features
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import InputError
 

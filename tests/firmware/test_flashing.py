@@ -9,7 +9,6 @@ from risfleet.firmware_sim.device import Reply
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
-from risfleet.hil.errors import HardwareError
 from risfleet.hil.flashing import Flashed, flash, flash_all, mounted
 from risfleet.hil.settings import BoardSettings
 from risfleet.hil.smp_board import Slot, SmpBoard
@@ -18,7 +17,7 @@ from risfleet.hil.surface import BoardSurface
 from risfleet.models.conversion import convert
 from risfleet.models.image import SurfaceShape, image_hash
 from risfleet.models.runtime import Classifier
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 def assert_confirmed(port, conversion):

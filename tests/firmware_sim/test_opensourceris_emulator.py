@@ -13,7 +13,7 @@ from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
 from risfleet.support.errors import InputError
 
-SIM = [sys.executable, "-m", "risfleet.fleet", "board", "sim", "opensourceris"]
+SIM = [sys.executable, "-m", "risfleet", "board", "sim", "opensourceris"]
 
 
 @contextmanager

@@ -18,10 +18,10 @@ from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.workers import host_sites
 from risfleet.models.runtime import Classifier
-from risfleet.ps.access import Pass
+from risfleet.ps.access import Credentials
 from risfleet.ps.training import Observer
 
-COMMAND = [sys.executable, "-m", "risfleet.fleet"]
+COMMAND = [sys.executable, "-m", "risfleet"]
 PATIENCE_S = 90
 SMALL = {
     "site.train_samples": 300,
@@ -68,7 +68,7 @@ def in_background(function, *arguments, **options):
 def host(scenario, names, url):
     """Controllers for an open server, on a thread."""
     return in_background(
-        host_sites, [(scenario.site_named(name), Pass()) for name in names], url, scenario.faults
+        host_sites, [(scenario.site_named(name), Credentials()) for name in names], url, scenario.faults
     )
 
 

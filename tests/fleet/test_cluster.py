@@ -10,7 +10,7 @@ import pytest
 
 from risfleet.fleet.hosts.cluster import cluster_client, cluster_executor
 from risfleet.fleet.in_memory import run_in_memory
-from risfleet.fleet.process_pool import finishing
+from risfleet.fleet.process_pool import run_jobs
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.ps.training import Observer
@@ -104,5 +104,5 @@ def test_work_ends_with_an_error_when_the_workers_never_come_back(tmp_path, monk
         monkeypatch.setattr("risfleet.fleet.hosts.cluster._WORKER_TIMEOUT_S", 0.2)
         worker.kill()
         with pytest.raises(RisfleetError, match="the cluster was lost"):  # noqa: SIM117
-            with finishing(time.sleep, [1000], executor=executor) as finished:
+            with run_jobs(time.sleep, [1000], executor=executor) as finished:
                 list(finished)

@@ -19,9 +19,8 @@ from risfleet.fleet.process_pool import usable_cores
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.studies.compare import compare
 from risfleet.fleet.studies.comparison import plan_comparison
-from risfleet.fleet.studies.gradient_norms import GradientNorms
 from risfleet.fleet.studies.paper_study import plan_paper_study
-from risfleet.fleet.studies.trials import Trial, run_trial
+from risfleet.fleet.studies.trials import GradientNorms, Trial, run_trial
 from risfleet.fleet.summary import summarise
 from risfleet.support.errors import InputError
 
@@ -135,7 +134,7 @@ def test_an_interrupt_keeps_finished_runs_and_leaves_no_worker(scenario, tmp_pat
         "--out",
         "out",
     ]
-    command = [sys.executable, "-m", "risfleet.fleet", "compare", scenario, *arguments]
+    command = [sys.executable, "-m", "risfleet", "compare", scenario, *arguments]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         try:
             while not list(tmp_path.glob("out/trials/*.json")) and process.poll() is None:
@@ -192,7 +191,7 @@ def test_pooled_training_is_gradient_descent_on_all_samples(scenario):
     for site, found in zip(untrained.sites(), figures["sites"], strict=True):
         test = open_data(site).samples(state.prepare.features, "test")
         choices = (np.c_[test.features, np.ones(50)] @ weights.reshape(-1, 4)).argmax(axis=1)
-        assert found["loss_db"] == pytest.approx(test.score(choices, 0, site.radio).loss_db)
+        assert found["loss_db"] == pytest.approx(test.score(choices, site.radio).loss_db)
 
 
 def test_the_paper_study_runs_shared_settings_once_and_shows_the_published_figures(scenario, tmp_path):

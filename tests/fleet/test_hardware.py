@@ -9,24 +9,23 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from risfleet.controller.bench_check import BenchRefused
 from risfleet.controller.collecting import Route
-from risfleet.controller.positioners import open_positioner
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
 from risfleet.firmware_sim.flash_file import FlashFile
-from risfleet.firmware_sim.meter_server import MeterServer
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
+from risfleet.firmware_sim.power_meter import MeterServer
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.fleet.bench.collect import collect, patterns_to_record
 from risfleet.fleet.bench.emulation import board_shape, emulated_meter, site_for_board
 from risfleet.fleet.bench.hardware import open_bench, real_site, steer_bench
 from risfleet.fleet.scenario_files import load_scenario, scenario_text
+from risfleet.hil.bench_check import BenchRefused
 from risfleet.hil.drivers import open_board
-from risfleet.hil.errors import HardwareError
+from risfleet.hil.positioners import open_positioner
 from risfleet.models.runtime import Classifier
 from risfleet.radio.sweeps import read_sweeps
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 # The room differs from the scenario's drawing, and the controller is told none of it.
 FLAWS = {"transmitter_error_deg": 3.0, "stuck_share": 0.05, "phase_error_deg": 15.0, "leakage_db": -25.0}
@@ -75,7 +74,7 @@ def finish_while_reading(process, meter, patience_s=120):
 @pytest.mark.timeout(3600)
 def test_collect_run_steer(lab, risfleet, tmp_path):
     lab = lab()
-    command = [sys.executable, "-m", "risfleet.fleet", "hil", "collect", "bench.toml", "--sweeps", "150"]
+    command = [sys.executable, "-m", "risfleet", "hil", "collect", "bench.toml", "--sweeps", "150"]
     mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
     with subprocess.Popen(command + mover, cwd=tmp_path) as collecting:
         assert finish_while_reading(collecting, lab.meter) == 0
@@ -124,7 +123,7 @@ def test_every_recorded_reading_is_right_on_a_faulty_line(lab, tmp_path):
 def test_a_killed_recording_resumes(lab, risfleet, tmp_path):
     lab()
     table, arguments = tmp_path / "bench.csv", ["hil", "collect", "bench.toml", *as_options(SMALL)]
-    command = [sys.executable, "-m", "risfleet.fleet", *arguments, "--pause-s=0", "--sweeps=10000"]
+    command = [sys.executable, "-m", "risfleet", *arguments, "--pause-s=0", "--sweeps=10000"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         said = ""
         while "sweep 3/10000 saved" not in said:
@@ -222,7 +221,7 @@ def test_no_sweep_is_recorded_where_the_positioner_refused_to_go(lab, tmp_path):
 
 
 def test_a_positioner_need_not_report_errors(lab, monkeypatch):
-    monkeypatch.setattr("risfleet.controller.positioners._STATUS_TIMEOUT_S", 0.1)
+    monkeypatch.setattr("risfleet.hil.positioners._STATUS_TIMEOUT_S", 0.1)
     lab = lab()
     execute = lab.meter.execute
     lab.meter.execute = lambda line: None if "ESR" in line else execute(line)
@@ -257,7 +256,7 @@ def test_an_smp_board_takes_the_surface_of_the_meters_site():
 
 @pytest.mark.parametrize("kind", ["opensourceris", "smp"])
 def test_the_emulated_bench_from_the_command_line(risfleet, kind):
-    command = [sys.executable, "-m", "risfleet.fleet", "board", "sim", kind, "--tcp=0", "--meter=0"]
+    command = [sys.executable, "-m", "risfleet", "board", "sim", kind, "--tcp=0", "--meter=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             (_, port), (_, resource) = next(process.stdout).split(), next(process.stdout).split()

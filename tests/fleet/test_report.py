@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from rich.console import Console
 
+from risfleet.cli.tables import SITE_COLUMNS, closing_tables
 from risfleet.fleet.in_memory import run_in_memory
-from risfleet.fleet.reports.beam_figures import beam_figures
-from risfleet.fleet.reports.charts import Chart, Line
-from risfleet.fleet.reports.pages import Section, Table, page_html
-from risfleet.fleet.reports.run_report import run_report
 from risfleet.fleet.run import run
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.summary import summarise
-from risfleet.fleet.tables import SITE_COLUMNS, closing_tables
 from risfleet.models.runtime import Classifier
+from risfleet.reports.beam_figures import beam_figures
+from risfleet.reports.charts import Chart, Line
+from risfleet.reports.pages import Section, Table, page_html
+from risfleet.reports.run_report import run_report
 
 NAME = "&lt;b&gt; {{7}} 'a_very_long_name_with_no_place_at_which_a_line_could_break'"
 FOLDER = "<script>document.title=1<"
@@ -138,7 +138,7 @@ def test_it_prints_on_a_few_pages(folder, chromium, tmp_path):
 
 def test_each_drawn_beam_peaks_where_its_pattern_aims(scenario_file, folder):
     card = Classifier.load(folder / "sites" / f"{NAME}.onnx").card
-    _, beams = beam_figures(load_scenario(scenario_file).site_named(NAME), card)
+    _, beams = beam_figures(load_scenario(scenario_file).site_named(NAME).drawing, card)
     assert [line.x[np.argmax(line.y)] for line in beams.lines] == pytest.approx([-35, -15, 15, 35], abs=1.5)
     assert all(-0.5 < max(line.y) <= 1e-3 for line in beams.lines)
 
@@ -150,7 +150,9 @@ def test_a_large_untrained_fleet_of_ready_made_features_gets_a_short_report(tmp_
     scenario = load_scenario(tmp_path / "s.toml", {"training.rounds": 0})
     outcome = run_in_memory(scenario)
     models = {site.description.site: site.model for site in outcome.sites.values()}
-    page = run_report("many", scenario, summarise(scenario, outcome), [], models).decode()
+    page = run_report(
+        "many", scenario.as_tables(), summarise(scenario, outcome), [], models, lambda _: None
+    ).decode()
     assert page.count("<h2>Site ") == 16
     assert "lowest site" in page
     assert "Test loss" not in page

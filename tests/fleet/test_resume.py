@@ -8,11 +8,11 @@ import pytest
 from risfleet.fleet.hosts.serve import serve
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.run import run
-from risfleet.fleet.run_lock import only_writer
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.ps.checkpoint import read_checkpoint
 from risfleet.ps.training import Observer
 from risfleet.support.errors import InputError, RisfleetError
+from risfleet.support.files import only_writer
 
 from .live_fleet import PATIENCE_S, SMALL, Processes, free_url, host, scenario_file, wait_until
 
@@ -87,6 +87,6 @@ def test_resuming_refuses_another_scenario_a_damaged_checkpoint_and_a_folder_in_
     (tmp_path / "checkpoint.msgpack").write_bytes(b"\x81\xa6format\x02")
     with pytest.raises(InputError, match="damaged or from a newer"):
         run(scenario, tmp_path, resume=True)
-    monkeypatch.setattr("risfleet.fleet.run_lock._PATIENCE_S", 0)
+    monkeypatch.setattr("risfleet.support.files._PATIENCE_S", 0)
     with only_writer(tmp_path), pytest.raises(InputError, match="another run is writing"):
         run(scenario, tmp_path, resume=True)

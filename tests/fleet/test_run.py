@@ -101,7 +101,7 @@ def long_run(tmp_path):
     command = [
         sys.executable,
         "-m",
-        "risfleet.fleet",
+        "risfleet",
         "run",
         "--out",
         "out",

@@ -14,7 +14,7 @@ from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.ps.access import check_port, stays_on_this_machine
 from risfleet.ps.client import connect, make_socket
-from risfleet.ps.keys import make_keys, read_gate, read_pass
+from risfleet.ps.keys import make_keys, read_authenticator, read_credentials
 from risfleet.ps.training import Observer
 from risfleet.support.errors import InputError, RisfleetError
 
@@ -65,7 +65,7 @@ def test_a_keyed_fleet_admits_only_its_own_and_gives_the_result_of_run(tmp_path,
         "another server's": as_half("c", keys / "site-half.key_secret", strangers / "server.key"),
         "may need --keys": in_background(take_part, scenario, "half", url),
     }
-    with zmq.Context() as context, make_socket(context, read_pass(keys, "<status>"), 10) as onlooker:
+    with zmq.Context() as context, make_socket(context, read_credentials(keys, "<status>"), 10) as onlooker:
         connect(onlooker, url)
         for cause, attempt in attempts.items():
             with pytest.raises(InputError, match=cause):
@@ -113,7 +113,7 @@ def test_keys_are_private_and_never_replaced(keys, scenario):
 def test_unsound_keys_are_refused(keys, scenario, spoil, cause):
     spoil(keys)
     with pytest.raises(InputError, match=cause):
-        read_gate(keys, scenario.names)
+        read_authenticator(keys, scenario.names)
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,13 @@ import socket
 import numpy as np
 import pytest
 
-from risfleet.firmware_sim.meter_server import MeterServer
-from risfleet.firmware_sim.power_meter import EmulatedMeter
-from risfleet.hil.errors import HardwareError
+from risfleet.firmware_sim.power_meter import EmulatedMeter, MeterServer
 from risfleet.hil.meters import PowerMeter, open_meter, parse_values
 from risfleet.hil.settings import MeterSettings
 from risfleet.radio.emulation import SimulatedLink
 from risfleet.radio.opensourceris import opensourceris_panel
 from risfleet.radio.settings import ImpairmentSettings, RadioSettings
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ import serial.rfc2217
 
 from risfleet.firmware_sim.device import Reply
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
-from risfleet.hil.errors import HardwareError
 from risfleet.hil.opensourceris import OpenSourceRis
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 class Impatient(OpenSourceRis):

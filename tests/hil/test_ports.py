@@ -7,11 +7,10 @@ from types import SimpleNamespace
 import pytest
 import serial
 
-from risfleet.hil import discovery, ports
+from risfleet.hil import drivers, ports
 from risfleet.hil.drivers import open_board
-from risfleet.hil.errors import HardwareError
 from risfleet.hil.serial_link import MAX_LINE_BYTES, SerialLink
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 def test_missing(tmp_path):
@@ -113,6 +112,6 @@ def test_boards_are_known_by_product_string_not_by_the_generic_usb_id(monkeypatc
         Adapter(device="ttyUSB1", serial_number="B", product="FT231X USB UART"),
         Adapter(device="ttyUSB0", serial_number="A", product="Open Source RIS"),
     ]
-    monkeypatch.setattr(discovery, "comports", lambda: plugged)
-    found = [(port.port, port.usb_id, port.driver) for port in discovery.list_ports()]
+    monkeypatch.setattr(drivers, "comports", lambda: plugged)
+    found = [(port.port, port.usb_id, port.driver) for port in drivers.list_ports()]
     assert found == [("ttyUSB0", "0403:6015", "opensourceris"), ("ttyUSB1", "0403:6015", None)]

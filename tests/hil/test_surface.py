@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from risfleet.hil.bench import Bench
-from risfleet.hil.errors import HardwareError
 from risfleet.hil.meters import PowerMeter
 from risfleet.hil.settings import BoardSettings
 from risfleet.hil.surface import BoardSurface
-from risfleet.support.errors import InputError
+from risfleet.support.errors import HardwareError, InputError
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from risfleet.models.card import ModelCard
 from risfleet.models.export import export_onnx, read_export
 from risfleet.models.features import ChannelFeatures, GivenFeatures, ProbeFeatures
 from risfleet.models.mlp import Mlp
+from risfleet.models.network import make_trainer
 from risfleet.models.runtime import Classifier
-from risfleet.models.schedule import Schedule
-from risfleet.models.training import Examples, make_trainer
+from risfleet.models.training import Examples, Schedule
 from risfleet.support.errors import InputError
 from risfleet.support.probe import Probe
 

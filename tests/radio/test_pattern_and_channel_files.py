@@ -6,8 +6,8 @@ from scipy.io import savemat
 
 from risfleet.radio.channel_files import read_channels
 from risfleet.radio.pattern_files import PatternFile, read_patterns, write_patterns
+from risfleet.support.arrays import states_from_hex
 from risfleet.support.errors import InputError
-from risfleet.support.hex_states import states_from_hex
 from risfleet.support.probe import Probe
 
 RNG = np.random.default_rng(0)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from risfleet.support.errors import InputError, RisfleetError
-from risfleet.uplink.agent import Agent
-from risfleet.uplink.agent_settings import AgentSettings
+from risfleet.uplink.agent import Agent, AgentSettings
 from risfleet.uplink.baselines import Held
 from risfleet.uplink.channels import Channels
 from risfleet.uplink.decision import plan_from_action
@@ -16,8 +15,7 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 from risfleet.uplink.environment import UplinkEnv
-from risfleet.uplink.networks import Policy
-from risfleet.uplink.training import train_agent
+from risfleet.uplink.training import Policy, train_agent
 
 # One device, whose weak direct path two elements can triple or cancel; nobody listens.
 TOY = Channels(

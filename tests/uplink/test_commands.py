@@ -7,7 +7,7 @@ import pytest
 
 from risfleet.fleet.secure_uplink.compare import compare_planners, comparison_lines
 from risfleet.support.errors import InputError
-from risfleet.uplink.agent_settings import AgentSettings
+from risfleet.uplink.agent import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels
 from risfleet.uplink.comparison import Comparison, Measurement
 from risfleet.uplink.compiled import compiled
@@ -71,7 +71,7 @@ def test_a_trained_agent_plans_without_torch(risfleet, tmp_path, channels):
     pytest.importorskip("stable_baselines3")
     done = risfleet("uplink", "train", "--episodes", 2, "--baseline", "fba", "--out", "agent.onnx")
     assert "2 of 2 episodes done, reward" in done.stderr
-    script = "import sys; sys.modules['torch'] = None; from risfleet.fleet.cli import main; main()"
+    script = "import sys; sys.modules['torch'] = None; from risfleet.cli.main import main; main()"
     arguments = [
         "uplink",
         "plan",

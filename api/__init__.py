@@ -1,0 +1,1 @@
+"""Train, flash and test controllers for reconfigurable intelligent surfaces."""

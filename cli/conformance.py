@@ -1,0 +1,67 @@
+"""`risfleet conformance`: test someone else's controller or server."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from . import options
+from .checks import Junit, report_checks
+from .hosts import Bind, Connect, Keys, Open, require_keys_or_open
+
+_GROUP = "risfleet.conformance"
+
+app = typer.Typer(help="Test a controller or a server against the protocol.", no_args_is_help=True)
+
+Timeout = Annotated[float, typer.Option(min=0.1, max=86_400, help="The longest wait for any one message.")]
+
+
+@app.command()
+def controller(
+    bind: Bind,
+    keys: Keys = None,
+    is_open: Open = False,
+    junit: Junit = None,
+    timeout_s: Timeout = 60.0,
+    as_json: options.Json = False,
+) -> None:
+    """Play the server, and test the first controller that connects."""
+    if is_open:
+        require_keys_or_open(keys, is_open)
+    from ..fleet.conformance.controller import check_controller
+
+    def listening(url: str) -> None:
+        print(f"listening on {url} for a controller", file=sys.stderr, flush=True)
+
+    report_checks(
+        lambda show: check_controller(
+            bind, keys=keys, timeout_s=timeout_s, on_listening=listening, on_result=show
+        ),
+        "the controller",
+        _GROUP,
+        junit,
+        as_json,
+    )
+
+
+@app.command()
+def server(
+    scenario: options.ScenarioArgument,
+    connect: Connect,
+    keys: Keys = None,
+    junit: Junit = None,
+    timeout_s: Timeout = 60.0,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play every site of SCENARIO, and test a server just started for it. This uses up its run."""
+    from ..fleet.conformance.server import check_server
+
+    chosen = options.chosen_scenario(scenario, assignments)
+    report_checks(
+        lambda show: check_server(chosen, connect, keys=keys, timeout_s=timeout_s, on_result=show),
+        "the server",
+        _GROUP,
+        junit,
+        as_json,
+    )

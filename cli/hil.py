@@ -1,0 +1,151 @@
+"""`risfleet hil`: test a board, record sweeps, or steer in closed loop."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .checks import Junit, report_checks
+from .options import Assignments, Baud, Driver, Json, Port, RealSite, chosen_scenario
+
+app = typer.Typer(help="Test a board, record sweeps, or steer in closed loop.", no_args_is_help=True)
+
+BenchScenario = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file; `risfleet init bench` prints one.")
+]
+
+
+@app.command("test")
+def check(
+    port: Port,
+    driver: Driver = "opensourceris",
+    baud: Baud = None,
+    junit: Junit = None,
+    max_latency_ms: Annotated[float, typer.Option(min=0, help="The limit for a pattern's median.")] = 100.0,
+    as_json: Json = False,
+) -> None:
+    """Check a board's identity, read-back, bits, recovery from junk and latency. Its pattern is put back."""
+    from ..hil.board_checks import check_board
+    from ..hil.drivers import open_board
+    from ..support.checks import CheckResult, write_junit
+    from ..support.errors import HardwareError
+
+    def run(show: Callable[[CheckResult], None]) -> list[CheckResult]:
+        try:
+            board = open_board(port, driver, baud=baud, patience_s=5.0)
+        except HardwareError as error:
+            if junit:
+                write_junit(junit, port, [CheckResult("identity", "failed", str(error))])
+            raise
+        with board:
+            return check_board(board, max_latency_ms, show)
+
+    report_checks(run, port, "risfleet.hil", junit, as_json)
+
+
+@app.command()
+def collect(
+    scenario: BenchScenario,
+    site: RealSite = None,
+    sweeps: Annotated[int | None, typer.Option(min=1, max=10**6, help="The table's total.")] = None,
+    positions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of coordinates, one row for each sweep.")
+    ] = None,
+    positioner: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Moves the receiver. Or a VISA resource.")
+    ] = None,
+    move: Annotated[
+        str | None, typer.Option(metavar="SCPI", help="For a VISA positioner, such as 'POS {0},{1}'.")
+    ] = None,
+    pause_s: Annotated[
+        float | None, typer.Option(min=0, max=86_400, help="A timer before each sweep, in place of Enter.")
+    ] = None,
+    drift_limit_db: Annotated[float, typer.Option(min=0, help="Flag more drift within a sweep.")] = 1.0,
+    check: Annotated[bool, typer.Option(help="Test the bench first.")] = True,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Record sweeps into the site's `data` table, position by position. Run it again to resume."""
+    from ..controller.collecting import Route
+    from ..fleet.bench.collect import collect
+    from ..fleet.bench.hardware import real_site
+    from ..hil.positioners import open_positioner, read_positions
+    from ..support.errors import InputError, Interrupted
+    from .progress import CollectProgress
+
+    by_hand = positioner is None and pause_s is None
+    if not (by_hand or sweeps or positions):
+        raise InputError("with a timer or a positioner, say when to stop: --sweeps N or --positions FILE")
+    if move and not positioner:
+        raise InputError("--move needs the VISA resource to send it to, as --positioner")
+    loaded = chosen_scenario(scenario, assignments)
+    chosen, places = real_site(loaded, site), read_positions(positions) if positions else ()
+    # What the user's own meter or positioner prints must not get into the JSON.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        mover = stack.enter_context(open_positioner(positioner, move)) if positioner else None
+        progress = stack.enter_context(closing(CollectProgress(ask=by_hand)))
+        route = Route(places, sweeps, mover, pause_s or 0.0)
+        try:
+            log = collect(loaded, chosen, route, progress, check=check, drift_limit_db=drift_limit_db)
+        except KeyboardInterrupt:
+            raise Interrupted("stopped; finished sweeps are saved, and the same command resumes") from None
+    total, added = len(log.positions), progress.saved_sweeps
+    if not total:
+        raise InputError("no sweep was recorded; press Enter for each, or give --pause-s or --positioner")
+    if as_json:
+        print(
+            json.dumps({"table": str(log.path), "sweeps": total, "added": added, "drifted": progress.drifted})
+        )
+    else:
+        drift = f", {len(progress.drifted)} of them with drift" if progress.drifted else ""
+        print(f"{log.path} holds {total} sweeps; {added} are new{drift}. Train with: risfleet run {scenario}")
+
+
+@app.command()
+def steer(
+    scenario: BenchScenario,
+    site: RealSite = None,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="A run's sites/NAME.onnx.")] = None,
+    search: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Without a model: sweep (default), columns, elements, greedy or FILE.py:CLASS.",
+        ),
+    ] = None,
+    repeat: Annotated[int, typer.Option(min=1, help="Steer this many times, to follow a receiver.")] = 1,
+    pause_s: Annotated[float, typer.Option(min=0, max=86_400, help="The wait between repeats.")] = 0.0,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time."""
+    from ..fleet.bench.hardware import open_bench, real_site, steer_bench
+    from ..hil.patterns import as_hex, picture
+    from ..models.runtime import Classifier
+    from ..support.errors import InputError
+
+    if model and search:
+        raise InputError("give either --model or --search")
+    chosen = real_site(chosen_scenario(scenario, assignments), site)
+    classifier, steps = Classifier.load(model) if model else None, []
+    with redirect_stdout(sys.stderr if as_json else sys.stdout), open_bench(chosen) as bench:
+        for step in range(repeat):
+            time.sleep(pause_s if step else 0)
+            found = steer_bench(chosen, bench, classifier or search or "sweep")
+            digits = as_hex(found.states, bench.surface.state_count)
+            if as_json:
+                keys = ("method", "pattern", "power_dbm", "readings", "seconds")
+                steps.append({key: getattr(found, key) for key in keys} | {"hex": digits})
+            else:
+                name = "" if found.pattern is None else f" with pattern {found.pattern}"
+                cost = f"{found.readings} readings in {found.seconds:.2f} s"
+                print(f"{found.method}: {found.power_dbm:.2f} dBm{name}, {cost}", flush=True)
+    if as_json:
+        print(json.dumps(steps[-1] | {"steps": steps}))
+    else:
+        print(f"{picture(found.states, bench.surface.columns, bench.surface.state_count)}\n{digits}")

@@ -1,0 +1,130 @@
+"""`risfleet serve`, `controller`, `keys` and `status`: a fleet on several hosts."""
+
+import json
+import logging
+import math
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..support.errors import InputError, Interrupted
+from . import options
+from .run import show_run
+
+app = typer.Typer()
+
+Bind = Annotated[str, typer.Option(metavar="URL", help="Where to listen, such as tcp://0.0.0.0:5555.")]
+Connect = Annotated[str, typer.Option(metavar="URL", help="The server, such as tcp://HOST:5555.")]
+Keys = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that `risfleet keys` made.")]
+Open = Annotated[bool, typer.Option("--open", help="Use no keys. For loopback and ipc only.")]
+
+
+def require_keys_or_open(keys: Path | None, is_open: bool) -> None:
+    if (keys is None) != is_open:
+        raise InputError("give either --keys DIR, from `risfleet keys`, or --open for this machine alone")
+
+
+@app.command()
+def serve(
+    scenario: options.ScenarioArgument,
+    bind: Bind,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
+    keys: Keys = None,
+    is_open: Open = False,
+    algorithm: options.Algorithm = None,
+    recipe: options.Recipe = None,
+    rounds: options.Rounds = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    resume: options.Resume = False,
+    as_json: options.Json = False,
+) -> None:
+    """Be the parameter server for controllers that run elsewhere. It needs no site's data."""
+    require_keys_or_open(keys, is_open)
+    from ..fleet.hosts.serve import serve as serve_fleet
+
+    chosen = options.chosen_scenario(
+        scenario, assignments, seed, algorithm=algorithm, recipe=recipe, rounds=rounds
+    )
+    logging.getLogger("risfleet").setLevel(logging.INFO)
+    show_run(
+        chosen,
+        out,
+        as_json,
+        lambda observer: serve_fleet(chosen, bind, out, keys=keys, resume=resume, observer=observer),
+    )
+
+
+@app.command()
+def controller(
+    scenario: options.ScenarioArgument,
+    site: options.Site,
+    connect: Connect,
+    keys: Keys = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the site's model here.")] = None,
+    steer: Annotated[
+        bool, typer.Option("--steer", help="Also steer the surface, without end, with or without the server.")
+    ] = False,
+    pause_s: Annotated[float, typer.Option(min=0, max=86_400, help="The wait between decisions.")] = 1.0,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each decision as a line of JSON.")] = False,
+) -> None:
+    """Be one site's controller. It needs that site's data and key alone."""
+    from ..fleet.hosts.remote_site import steer_and_take_part, take_part
+
+    chosen = options.chosen_scenario(scenario, assignments, seed)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("risfleet").setLevel(logging.INFO)
+    try:
+        if not steer:
+            take_part(chosen, site, connect, keys=keys, out=out)
+            logging.getLogger("risfleet").info("the run has finished")
+            return
+        with closing(
+            steer_and_take_part(chosen, site, connect, keys=keys, out=out, pause_s=pause_s)
+        ) as steps:
+            for model, decision in steps:
+                name, power_dbm = model.card.pattern_names[decision.pattern or 0], decision.power_dbm
+                if as_json:
+                    read = None if math.isnan(power_dbm) else power_dbm
+                    line = json.dumps({"pattern": name, "power_dbm": read, "readings": decision.readings})
+                else:
+                    line = f"pattern {name}: {power_dbm:.2f} dBm, {decision.readings} readings"
+                print(line, flush=True)
+    except KeyboardInterrupt:
+        raise Interrupted("interrupted") from None
+
+
+@app.command()
+def keys(
+    scenario: options.ScenarioArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Keys that are already there are kept.")] = Path(
+        "keys"
+    ),
+    assignments: options.Assignments = None,
+) -> None:
+    """Make CURVE keys for the server, for `status` and for each site."""
+    from ..ps.keys import make_keys
+
+    made = make_keys(out, options.chosen_scenario(scenario, assignments).names)
+    print(f"Made {len(made):,} key pairs in {out}." if made else f"{out} already has every key.")
+    print("A controller's host needs two of the files: server.key and its own site-NAME.key_secret.")
+
+
+@app.command()
+def status(
+    connect: Connect,
+    keys: Keys = None,
+    timeout_s: Annotated[float, typer.Option(min=0.1, max=3600, help="How long to wait.")] = 5.0,
+    as_json: options.Json = False,
+) -> None:
+    """Show a live server's round, and each site's state, dual and accuracy."""
+    from ..fleet.hosts.status import fleet_status, status_text
+
+    report = fleet_status(connect, keys=keys, timeout_s=timeout_s)
+    print(
+        json.dumps({"format": 1, **report.model_dump(exclude={"kind"})}) if as_json else status_text(report)
+    )

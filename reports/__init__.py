@@ -1,0 +1,1 @@
+"""Results in, HTML and figures out. Nothing here starts a run or reads a scenario."""

@@ -1,0 +1,78 @@
+"""A run's summary in words and table cells, for the terminal and the report alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_ROWS_SHOWN = 20
+SITE_COLUMNS = ("accuracy", "loss, dB", "rate, Mbit/s", "dual")
+Row = Mapping[str, Any]
+"""A summary, or a site or a score in it."""
+
+
+def _figure(value: float | None, spec: str, scale: float = 1.0) -> str:
+    return "-" if value is None else format(value * scale, spec)
+
+
+def worst_sites(sites: Sequence[Row], count: int = _ROWS_SHOWN) -> Sequence[Row]:
+    if len(sites) <= count:
+        return sites
+    return sorted(sites, key=lambda site: (-(site.get("loss_db") or 0), site.get("accuracy", 0)))[:count]
+
+
+def site_cells(site: Row, site_count: int) -> list[str]:
+    """The figures under `SITE_COLUMNS`."""
+    return [
+        _figure(site.get("accuracy"), ".1%"),
+        _figure(site.get("loss_db"), ".3f"),
+        _figure(site.get("rate_bit_per_s"), ".1f", 1e-6),
+        _figure(site.get("dual"), ".3f" if site_count <= 100 else ".5f"),
+    ]
+
+
+def methods_of(site: Row, fine_tuned: bool) -> dict[str, Row]:
+    """The scores of each way of choosing, the site's own model first."""
+    return ({"fine-tuned": site} if fine_tuned else {}) | {"global": site["global"]} | dict(site["baselines"])
+
+
+def closing_lines(summary: Row) -> list[str]:
+    worst = f"Worst site: {summary['worst_accuracy']:.1%} accuracy"
+    if summary["worst_loss_db"] is not None:
+        worst += f", {summary['worst_loss_db']:.3f} dB lost"
+    lines = [
+        f"{worst}. Mean accuracy: {summary['mean_accuracy']:.1%}.",
+        f"{summary['algorithm']}, {summary['recipe']} recipe, seed {summary['seed']}: "
+        f"{summary['rounds']} rounds in {summary['train_seconds']:.2f} s.",
+    ]
+    if summary["split"]:
+        how = "whole ranges of positions" if summary["split"] == "ranges" else "a random share of positions"
+        lines.append(f'Own data was tested on {how} (split = "{summary["split"]}").')
+    if "uplink" in summary:
+        lines += _uplink_lines(summary)
+    if summary["missing_sites"]:
+        lines.append(f"Absent at the end, and so not tested: {', '.join(summary['missing_sites'])}.")
+    return lines
+
+
+def _uplink_lines(summary: Row) -> list[str]:
+    """Plain text for the end of a run."""
+    uplink, rounds = summary["uplink"], summary["rounds"]
+    lines = []
+    if uplink["upload_bits"]:
+        turns = ", ".join(f"{name} {count}" for name, count in uplink["turns"].items())
+        lines += [
+            f"Simulated uplink: {uplink['air_time_s']:.2f} s on the air; each upload is "
+            f"{uplink['upload_bits'] / 1e6:.2f} Mbit, and {uplink['least_secret_fraction']:.1%} of it "
+            f"{'is' if uplink['strict'] else 'or more is'} secret.",
+            f"Turns in {rounds} rounds: {turns}.",
+        ]
+    if uplink["rounds_without_plan"]:
+        lines.append(
+            f"{uplink['rounds_without_plan']} of {rounds} rounds had no secure plan, and uploaded nothing "
+            f"(failed: {', '.join(uplink['failed'])})."
+        )
+    if unheard := uplink.get("without_eavesdropper"):
+        lines.append(
+            f"Worst site: {summary['worst_accuracy']:.1%} with the eavesdropper; "
+            f"{unheard['worst_accuracy']:.1%} without, in {unheard['air_time_s']:.2f} s on the air."
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""Every way of choosing a pattern from readings, with no I/O."""

@@ -1,0 +1,70 @@
+"""A model's choice from fixed probes: read them, infer, read the best guesses, keep the strongest."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from ..models.card import ModelCard
+from ..models.features import ProbeFeatures
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from .strategy import SiteKnowledge, Steps, Strategy
+
+
+class ProbeAndCheck(Strategy):
+    """`scores` maps features (n, P) to scores (n, C). The site's list ends in the probes."""
+
+    def __init__(
+        self, site: SiteKnowledge, features: ProbeFeatures, scores: Callable[[Floats], Floats]
+    ) -> None:
+        super().__init__(site)
+        self._features = features
+        self._scores = scores
+
+    def run(self, receivers: int) -> Steps:
+        features, pattern_count = self._features, self.site.pattern_count
+        probes = pattern_count + np.arange(len(features.probes))
+        probes_dbm = (yield np.broadcast_to(probes, (receivers, len(probes)))).power_dbm
+        scores = self._scores(features.make(probes_dbm))
+        if not features.checks:
+            return np.asarray(scores.argmax(axis=1))
+
+        # A pattern that was read as a probe competes anyway, so no check is spent on it.
+        known = [(at, probe.pattern) for at, probe in enumerate(features.probes) if probe.pattern is not None]
+        columns, patterns = np.array(known, np.intp).reshape(-1, 2).T
+        read, readings_dbm = np.broadcast_to(patterns, (receivers, len(patterns))), probes_dbm[:, columns]
+        if checks := min(features.checks, pattern_count - len(set(patterns.tolist()))):
+            left, guesses = scores.copy(), np.empty((receivers, checks), np.intp)
+            left[:, patterns] = -np.inf
+            for guess in guesses.T:  # For a few checks this is several times faster than a partition.
+                guess[:] = left.argmax(axis=1)
+                left[np.arange(receivers), guess] = -np.inf
+            read, readings_dbm = (
+                np.hstack([read, guesses]),
+                np.hstack([readings_dbm, (yield guesses).power_dbm]),
+            )
+        return np.asarray(read[np.arange(receivers), readings_dbm.argmax(axis=1)])
+
+
+class Model(Protocol):
+    """An exported model, such as `models.runtime.Classifier`."""
+
+    @property
+    def card(self) -> ModelCard: ...
+
+    def scores(self, features: Floats) -> Floats: ...
+
+
+def model_strategy(model: Model) -> Strategy:
+    """How `model` steers. It knows the site by its card alone."""
+    card, patterns = model.card, model.card.patterns
+    if not isinstance(card.features, ProbeFeatures):
+        raise InputError(
+            f'this model observes {card.features.kind!r}; steering needs observation.kind = "probes"'
+        )
+    site = SiteKnowledge(len(card.pattern_names))
+    if patterns:
+        shape = patterns.rows, patterns.columns
+        site = SiteKnowledge(site.pattern_count, patterns.states, shape, patterns.state_count)
+    return ProbeAndCheck(site, card.features, model.scores)

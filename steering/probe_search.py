@@ -1,0 +1,75 @@
+"""Chooses the fleet's probes. Sites say only what each candidate would cost them, summed over samples."""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from ..support.arrays import Floats
+from ..support.errors import InputError
+from ..support.probe import Probe
+from .settings import ObservationSettings
+
+_CANDIDATES = 96
+_TABLE_PASSES = 4
+"""A table offers few patterns and few sweeps, so a longer search would only fit its noise."""
+_SINGLE_CANDIDATES = 256
+"""Fewer would be faster in proportion, but find worse probes."""
+
+
+def search_probes(
+    observation: ObservationSettings,
+    patterns: int,
+    tables: Sequence[Sequence[Probe]],
+    rng: np.random.Generator,
+) -> Generator[tuple[tuple[Probe, ...], tuple[Probe, ...]], Floats, tuple[Probe, ...]]:
+    """Sums of beams; or, given the probes that `tables` hold, the best of those and of the `patterns`.
+
+    It yields the probes so far and candidates for one more, and is sent the dB that each would lose.
+    """
+    count = observation.probes
+    recorded = [probe for probe in tables[0] if all(probe in table for table in tables)] if tables else []
+    if len(recorded) == count:
+        return tuple(recorded)
+
+    pool = (
+        recorded if len(recorded) > count else recorded + [Probe.single(index) for index in range(patterns)]
+    )
+    if tables and len(pool) < count:
+        raise InputError(f"observation.probes is {count}, but the tables hold only {len(pool)} patterns")
+    beams = min(observation.beams_per_probe, patterns)
+    chosen = [] if tables else [_random_probe(patterns, beams, rng) for _ in range(count)]
+
+    # Each probe in turn gives way to the best candidate. For tables, the first pass builds the set greedily.
+    for _ in range(min(observation.search_passes, _TABLE_PASSES) if tables else observation.search_passes):
+        before = set(chosen)
+        for _ in range(count):
+            current = [chosen.pop(0)] if len(chosen) == count else []
+            rivals = (
+                _from_pool(pool, chosen + current, rng) if tables else _variations(current[0], patterns, rng)
+            )
+            candidates = current + rivals
+            losses_db = yield tuple(chosen), tuple(candidates)
+            chosen.append(candidates[losses_db.argmin()])
+        if set(chosen) == before and tables and len(pool) <= _SINGLE_CANDIDATES:
+            break
+    return tuple(chosen)
+
+
+def _from_pool(pool: Sequence[Probe], taken: Sequence[Probe], rng: np.random.Generator) -> list[Probe]:
+    drawn = sorted(rng.permutation(len(pool))[:_SINGLE_CANDIDATES])
+    return [pool[index] for index in drawn if pool[index] not in taken]
+
+
+def _random_probe(patterns: int, beams: int, rng: np.random.Generator) -> Probe:
+    indices, phases_deg = rng.choice(patterns, beams, replace=False), rng.integers(360, size=beams)
+    return Probe(beams=indices.tolist(), phases_deg=phases_deg.tolist())
+
+
+def _variations(probe: Probe, patterns: int, rng: np.random.Generator) -> list[Probe]:
+    """`probe` with one or two of its beams turned in phase or replaced."""
+    shape = _CANDIDATES, len(probe.beams)
+    changed = rng.random(shape).argsort(axis=1) < rng.integers(1, 3, (_CANDIDATES, 1))
+    replaced = changed & (rng.random(shape) < 0.75)
+    beams = np.where(replaced, rng.integers(patterns, size=shape), probe.beams)
+    phases_deg = np.where(changed, rng.integers(360, size=shape), probe.phases_deg)
+    return [Probe(beams=b, phases_deg=p) for b, p in zip(beams.tolist(), phases_deg.tolist(), strict=True)]
