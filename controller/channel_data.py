@@ -144,9 +144,10 @@ class ChannelFileData(SimulatedData):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         assert site.settings.data
-        self._all = read_channels(site.settings.data, site.panel.elements)
+        notes: list[str] = []
+        self._all = read_channels(site.settings.data, site.panel.elements, notes)
         split = split_samples(site, np.arange(len(self._all.h)))
-        self._rows, self._notes = split.rows, (split.note,)
+        self._rows, self._notes = split.rows, (*notes, split.note)
         self._counts = {part: len(rows) for part, rows in split.rows.items()}
         aligned = np.abs(self._all.h * self._all.g).sum(axis=1, dtype=float)
         self._reference = float(np.sqrt(np.mean(aligned[split.rows["train"]] ** 2)))

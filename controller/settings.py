@@ -93,6 +93,17 @@ class SiteSettings(Settings):
         return source_of(self.data) if self.data else "simulation"
 
     @property
+    def data_files(self) -> list[Path]:
+        """The files that `data` names, in the order in which they are read."""
+        return [self.data] if self.data else []
+
+    @property
+    def input_files(self) -> list[Path]:
+        """Every file that the site's samples depend on. Some may not exist."""
+        beside = [patterns_beside(path) for path in self.data_files]
+        return list(filter(None, [*self.data_files, self.labels, self.patterns, *beside]))
+
+    @property
     def unused_keys(self) -> set[str]:
         """The keys that mean nothing for this site's source."""
         only_for: dict[Source, set[str]] = {

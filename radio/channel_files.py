@@ -14,17 +14,21 @@ from .channel import Channels
 CHANNEL_SUFFIXES = (".npz", ".mat")
 
 
-def read_channels(path: Path, elements: int) -> Channels:
-    """The channels of a file, for a surface of `elements` elements."""
+def read_channels(path: Path, elements: int, notes: list[str] | None = None) -> Channels:
+    """The channels of a file, for a surface of `elements` elements, less those that are blocked."""
     h, g = _read_simris(path) if path.suffix.lower() == ".mat" else read_named_arrays(path, "h", "g")
+    if g.ndim == 2 and h.shape in (g.shape[1:], (1, g.shape[1])):  # The transmitter stood still.
+        h = np.broadcast_to(h, g.shape)
     if h.ndim != 2 or h.shape != g.shape:
         raise InputError(f"{path}: h and g must both be samples × elements, not {h.shape} and {g.shape}")
     if h.shape[1] != elements:
         raise InputError(f"{path}: its channels have {h.shape[1]} elements, but the surface has {elements}")
     channels = Channels(h.astype(np.complex64), g.astype(np.complex64))
-    if (silent := ~(channels.h * channels.g).any(axis=1)).any():
-        raise InputError(f"{path}: sample {silent.argmax()} (counting from 0) carries no signal")
-    return channels
+    if not (reached := (channels.h * channels.g).any(axis=1)).any():
+        raise InputError(f"{path}: no sample carries a signal")
+    if notes is not None and not reached.all():
+        notes.append(f"dropped {(~reached).sum():,} of {len(reached):,} samples, which carry no signal")
+    return Channels(channels.h[reached], channels.g[reached])
 
 
 def _read_simris(path: Path) -> list[NDArray[Any]]:

@@ -85,3 +85,11 @@ def test_bad_channels_are_refused_with_their_cause(tmp_path):
     ).items():
         with pytest.raises(InputError, match=cause):
             read_channels(tmp_path / name, 6)
+
+
+def test_h_may_be_stored_once_and_blocked_receivers_are_dropped_aloud(tmp_path):
+    h, g, notes = complex_values(6), complex_values(4, 6) * [[1], [0], [1], [1]], []
+    np.savez(tmp_path / "c.npz", h=h, g=g)
+    channels = read_channels(tmp_path / "c.npz", 6, notes)
+    np.testing.assert_allclose(channels.h * channels.g, h * g[[0, 2, 3]], rtol=1e-5)
+    assert notes == ["dropped 1 of 4 samples, which carry no signal"]
