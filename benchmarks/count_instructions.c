@@ -15,8 +15,7 @@ static void print_hex(uint32_t value) {
 
 int main(void) {
     static const rf_board board = {.any_surface = true};
-    rf_this_board = &board;
-    rf_model model = rf_image_open(slot_start(0), LABEL->slot_bytes);
+    rf_model model = rf_image_open(slot_start(0), LABEL->slot_bytes, &board);
     rf_ranking ranking;
     UART_DIVIDER = 16;
     UART_CONTROL = TX_ON;

@@ -5,6 +5,8 @@
 #define BREAK 0xFFu
 
 static const uint8_t *entries, *entries_end;
+static uint8_t *reply;
+static uint32_t reply_bytes, reply_room;
 
 /* Reads the number, string or simple value at `*at` and steps over it. Returns its type, or -1. */
 static int read_item(const uint8_t **at, rf_item *item) {
@@ -59,15 +61,27 @@ bool rf_get(const char *key, unsigned type, rf_item *item) {
     return false;
 }
 
+void rf_reply_open(uint8_t *to, uint32_t room) {
+    reply = to;
+    reply_room = room;
+    reply_bytes = 0;
+}
+
+uint32_t rf_reply_bytes(void) { return reply_bytes; }
+
+static void put_byte(uint8_t byte) {
+    if (reply_bytes < reply_room) reply[reply_bytes++] = byte;
+}
+
 void rf_put(unsigned type, uint32_t value) {
     unsigned size = value < 24 ? 0 : value <= UINT8_MAX ? 1 : value <= UINT16_MAX ? 2 : 4;
-    rf_reply_byte((uint8_t)(type << 5 | (size ? 24 + size / 2 : value)));
-    while (size--) rf_reply_byte((uint8_t)(value >> 8 * size));
+    put_byte((uint8_t)(type << 5 | (size ? 24 + size / 2 : value)));
+    while (size--) put_byte((uint8_t)(value >> 8 * size));
 }
 
 void rf_put_string(unsigned type, const uint8_t *data, uint32_t count) {
     rf_put(type, count);
-    while (count--) rf_reply_byte(*data++);
+    while (count--) put_byte(*data++);
 }
 
 void rf_put_text(const char *text) { rf_put_string(RF_TEXT, (const uint8_t *)text, length(text)); }
@@ -85,4 +99,11 @@ void rf_put_flag(const char *key, bool value) {
 void rf_put_bytes(const char *key, const uint8_t *data, uint32_t count) {
     rf_put_text(key);
     rf_put_string(RF_BYTES, data, count);
+}
+
+void rf_refuse(unsigned code, const char *reason) {
+    rf_put(RF_MAP, 2);
+    rf_put_number("rc", code);
+    rf_put_text("rsn");
+    rf_put_text(reason);
 }

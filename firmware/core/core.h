@@ -1,4 +1,4 @@
-/* What the core's files share. Ports need only risfleet.h. */
+/* What the core's files share. Each uses only those listed above it. Ports need only risfleet.h. */
 #ifndef RF_CORE_H
 #define RF_CORE_H
 
@@ -47,7 +47,7 @@ typedef struct {
 } rf_model;
 
 uint32_t rf_pattern_bytes(rf_surface surface);
-rf_model rf_image_open(const uint8_t *image, uint32_t capacity);
+rf_model rf_image_open(const uint8_t *image, uint32_t capacity, const rf_board *board);
 
 /* dot.c */
 uint32_t rf_pair_sum(const int16_t *levels, uint32_t count);
@@ -67,6 +67,7 @@ void rf_run(const rf_model *model, rf_ranking *ranking);
 /* cbor.c: a request is one flat map. */
 enum { RF_UINT, RF_NEGATIVE, RF_BYTES, RF_TEXT, RF_ARRAY, RF_MAP, RF_TAG, RF_SIMPLE };
 enum { RF_FALSE = 20, RF_TRUE, RF_NULL };
+enum { RF_EUNKNOWN = 1, RF_ENOMEM, RF_EINVAL, RF_ENOENT = 5, RF_EBADSTATE, RF_ENOTSUP = 8, RF_ECORRUPT };
 
 typedef struct {
     uint32_t value;      /* a number, or a string's length */
@@ -75,24 +76,18 @@ typedef struct {
 
 bool rf_cbor_open(const uint8_t *request, uint32_t count);
 bool rf_get(const char *key, unsigned type, rf_item *item);
+void rf_reply_open(uint8_t *to, uint32_t room);
+uint32_t rf_reply_bytes(void);
 void rf_put(unsigned type, uint32_t value);
 void rf_put_string(unsigned type, const uint8_t *data, uint32_t count);
 void rf_put_text(const char *text);
 void rf_put_number(const char *key, uint32_t value);
 void rf_put_flag(const char *key, bool value);
 void rf_put_bytes(const char *key, const uint8_t *data, uint32_t count);
-
-/* serial.c */
-void rf_serial_start(void);
-void rf_reply_byte(uint8_t byte);
-
-/* server.c */
-enum { RF_EUNKNOWN = 1, RF_ENOMEM, RF_EINVAL, RF_ENOENT = 5, RF_EBADSTATE, RF_ENOTSUP = 8, RF_ECORRUPT };
-extern const rf_board *rf_this_board;
-void rf_serve(unsigned group, unsigned command, bool write);
 void rf_refuse(unsigned code, const char *reason);
 
 /* slots.c */
+extern const rf_board *rf_this_board;
 void rf_slots_start(bool power_up);
 uint32_t rf_capacity(void);
 const rf_model *rf_running(void);
@@ -109,5 +104,11 @@ void rf_write_pattern(void);
 void rf_infer(void);
 void rf_decide(void);
 void rf_read_image(void);
+
+/* server.c */
+void rf_server_start(const rf_board *board);
+void rf_serve(unsigned group, unsigned command, bool write);
+
+/* serial.c has the two functions that a port calls. */
 
 #endif

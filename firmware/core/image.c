@@ -18,9 +18,9 @@ static bool is_whole(const uint8_t *image, uint32_t end) {
     return rf_same(image + end + sizeof trailer, hash, sizeof hash);
 }
 
-static bool fits_surface(rf_surface surface) {
-    const rf_surface *ours = &rf_this_board->surface;
-    if (!rf_this_board->any_surface)
+static bool fits_surface(rf_surface surface, const rf_board *board) {
+    const rf_surface *ours = &board->surface;
+    if (!board->any_surface)
         return surface.rows == ours->rows && surface.columns == ours->columns && surface.bits == ours->bits;
     uint32_t elements = (uint32_t)surface.rows * surface.columns;
     return elements && surface.bits <= 8 && elements <= RF_PATTERN_BYTES * 8 / surface.bits;
@@ -40,7 +40,7 @@ static uint32_t walk_layers(const uint8_t *image, uint32_t at, uint32_t end, rf_
     return 0;
 }
 
-rf_model rf_image_open(const uint8_t *image, uint32_t capacity) {
+rf_model rf_image_open(const uint8_t *image, uint32_t capacity, const rf_board *board) {
     const rf_model none = {0};
     const uint8_t *summary = image + HEADER_BYTES;
     uint32_t body_bytes = rf_u32(image + 12), end = HEADER_BYTES + body_bytes;
@@ -61,7 +61,7 @@ rf_model rf_image_open(const uint8_t *image, uint32_t capacity) {
     };
     uint32_t notes_bytes = rf_u32(summary + 20);
     if (notes_bytes > body_bytes || model.floor_cdb > FLOOR_MAX_CDB) return none;
-    if (model.surface.bits && !fits_surface(model.surface)) return none;
+    if (model.surface.bits && !fits_surface(model.surface, board)) return none;
 
     uint32_t table_at = HEADER_BYTES + SUMMARY_BYTES + rf_fours(notes_bytes);
     uint32_t layers_at = table_at + (model.floor_cdb ? RF_TABLE_BYTES : 0);

@@ -10,7 +10,7 @@
 static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 static uint8_t request[RF_REQUEST_BYTES], reply[RF_REPLY_BYTES];
-static uint32_t request_bytes, reply_bytes;
+static uint32_t request_bytes;
 static enum { IDLE, IN_LINE, BETWEEN_LINES } state;
 static uint32_t last_two, bits, bit_count;
 
@@ -44,10 +44,6 @@ static void send_line(uint32_t mark, const uint8_t *data, uint32_t count) {
     rf_port_send('\n');
 }
 
-void rf_reply_byte(uint8_t byte) {
-    if (reply_bytes < sizeof reply - 2) reply[reply_bytes++] = byte;
-}
-
 static void answer(void) {
     unsigned operation = request[2] & 7u, version = request[2] >> 3 & 3u;
     uint32_t body_bytes = request_bytes - BODY_AT - 2;
@@ -56,12 +52,13 @@ static void answer(void) {
     rf_copy(reply, request, BODY_AT);
     reply[2] = (uint8_t)((version ? 8u : 0u) | (operation + 1));
     reply[3] = 0;
-    reply_bytes = BODY_AT;
+    rf_reply_open(reply + BODY_AT, sizeof reply - BODY_AT - 2);
     if (version > 1) rf_refuse(RF_ENOTSUP, "unknown SMP version");
     else if (big_u16(request + 4) != body_bytes || !rf_cbor_open(request + BODY_AT, body_bytes))
         rf_refuse(RF_EINVAL, "malformed request");
     else rf_serve(big_u16(request + 6), request[9], operation == 2);
 
+    uint32_t reply_bytes = BODY_AT + rf_reply_bytes();
     put_big_u16(reply, reply_bytes);
     put_big_u16(reply + 4, reply_bytes - BODY_AT);
     put_big_u16(reply + reply_bytes, crc16(reply + 2, reply_bytes - 2));
@@ -86,9 +83,10 @@ static int sextet(uint8_t c) {
     return c == '+' ? 62 : c == '/' ? 63 : -1;
 }
 
-void rf_serial_start(void) {
+void rf_start(const rf_board *board) {
     state = IDLE;
     last_two = 0;
+    rf_server_start(board);
 }
 
 void rf_receive(uint8_t byte) {

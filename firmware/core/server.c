@@ -3,15 +3,6 @@
 
 enum { OS = 0, IMAGE = 1, RISFLEET = 73 };
 
-const rf_board *rf_this_board;
-
-void rf_refuse(unsigned code, const char *reason) {
-    rf_put(RF_MAP, 2);
-    rf_put_number("rc", code);
-    rf_put_text("rsn");
-    rf_put_text(reason);
-}
-
 static void echo(void) {
     rf_item text;
     if (!rf_get("d", RF_TEXT, &text) || text.value > RF_DATA_BYTES) {
@@ -62,9 +53,8 @@ void rf_serve(unsigned group, unsigned command, bool write) {
     else rf_refuse(RF_ENOTSUP, "unknown command");
 }
 
-void rf_start(const rf_board *board) {
+void rf_server_start(const rf_board *board) {
     rf_this_board = board;
-    rf_serial_start();
     rf_slots_start(true);
     rf_steering_start();
 }

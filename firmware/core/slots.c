@@ -10,6 +10,8 @@
 #define MARKS_BYTES (32u * RF_WORD_BYTES)
 #define NO_SLOT 2u
 
+const rf_board *rf_this_board;
+
 static rf_model models[2];
 static unsigned spare; /* the other slot is the running one, though it may hold nothing */
 static bool running, on_trial, trial_pending;
@@ -61,7 +63,7 @@ static bool confirm(unsigned slot) {
 void rf_slots_start(bool power_up) {
     if (power_up)
         for (unsigned slot = 0; slot < 2; slot++)
-            models[slot] = rf_image_open(rf_this_board->slots[slot], rf_capacity());
+            models[slot] = rf_image_open(rf_this_board->slots[slot], rf_capacity(), rf_this_board);
     unsigned confirmed = confirmed_slot(), chosen = !power_up && trial_pending ? spare : confirmed;
     running = chosen != NO_SLOT;
     on_trial = chosen != confirmed;
@@ -172,7 +174,7 @@ static bool append(rf_item data) {
             return give_up(RF_EUNKNOWN, "flash failed");
     }
     if (upload.at < upload.total) return true;
-    models[spare] = rf_image_open(rf_this_board->slots[spare], rf_capacity());
+    models[spare] = rf_image_open(rf_this_board->slots[spare], rf_capacity(), rf_this_board);
     return models[spare].hash || give_up(RF_ECORRUPT, "the image is damaged or does not suit this board");
 }
 
