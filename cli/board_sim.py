@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from .options import Assignments, chosen_scenario
+
 if TYPE_CHECKING:
     from ..controller.settings import Site
     from ..firmware_sim.device import Device
@@ -69,6 +71,7 @@ def opensourceris(
     meter: Meter = None,
     scenario: MeterScenario = None,
     site: MeterSite = None,
+    assignments: Assignments = None,
     meter_fault: MeterFault = None,
     measurement_s: MeasurementS = 0.0,
 ) -> None:
@@ -76,9 +79,9 @@ def opensourceris(
     from ..firmware_sim.opensourceris import EmulatedOpenSourceRis
 
     board, server = EmulatedOpenSourceRis(serial_number), None
-    _check_meter_options(meter, scenario, site, meter_fault, measurement_s)
+    _check_meter_options(meter, scenario, site, assignments, meter_fault, measurement_s)
     if meter is not None:
-        metered = _metered_site(scenario, site, board.surface)
+        metered = _metered_site(scenario, site, assignments, board.surface)
         server = _meter_server(board, metered, meter, meter_fault, measurement_s)
     _serve(board, link, tcp, baud, fault, server)
 
@@ -95,6 +98,7 @@ def smp(
     meter: Meter = None,
     scenario: MeterScenario = None,
     site: MeterSite = None,
+    assignments: Assignments = None,
     meter_fault: MeterFault = None,
     measurement_s: MeasurementS = 0.0,
 ) -> None:
@@ -103,11 +107,11 @@ def smp(
     from ..firmware_sim.smp_board import EmulatedSmpBoard
 
     shape, metered, server = _shape(surface), None, None
-    _check_meter_options(meter, scenario, site, meter_fault, measurement_s)
+    _check_meter_options(meter, scenario, site, assignments, meter_fault, measurement_s)
     if meter is not None:
         from ..fleet.bench.emulation import board_shape
 
-        metered = _metered_site(scenario, site, shape)
+        metered = _metered_site(scenario, site, assignments, shape)
         shape = board_shape(metered)
     with FlashFile(flash, shape, slot_kb and 1024 * slot_kb) as file:
         board = EmulatedSmpBoard(file)
@@ -157,11 +161,12 @@ def _check_meter_options(meter: int | None, *its_options: object) -> None:
         raise typer.BadParameter("the meter's options need it", param_hint="--meter")
 
 
-def _metered_site(scenario: str | None, name: str | None, shape: SurfaceShape | None) -> Site:
+def _metered_site(
+    scenario: str | None, name: str | None, assignments: list[str] | None, shape: SurfaceShape | None
+) -> Site:
     from ..fleet.bench.emulation import site_for_board
-    from ..fleet.scenario_files import load_scenario
 
-    return site_for_board(load_scenario(scenario or "bench"), name, shape)
+    return site_for_board(chosen_scenario(scenario or "bench", assignments), name, shape)
 
 
 def _meter_server(

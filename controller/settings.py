@@ -19,6 +19,7 @@ from ..radio.codebook import Codebook, Drawing
 from ..radio.emulation import SimulatedLink
 from ..radio.panel import Panel
 from ..radio.pattern_files import PatternFile, read_patterns
+from ..radio.room_settings import RoomSettings
 from ..radio.settings import Angle, CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
 from ..steering.settings import ObservationSettings
 from ..steering.strategy import SiteKnowledge
@@ -81,6 +82,8 @@ class SiteSettings(Settings):
     train_samples: int = Field(default=4000, ge=1, le=MAX_SAMPLES)
     test_samples: int = Field(default=2000, ge=1, le=MAX_SAMPLES)
     impairments: ImpairmentSettings = Field(default_factory=ImpairmentSettings)
+    room: RoomSettings | None = None
+    """For a site with `data`, this is the room of the emulated meter that stands in for its bench."""
     data: FilePath | None = None
     layout: Layout = "long"
     columns: tuple[Annotated[Role, BeforeValidator(_lower_case)], ...] | None = None
@@ -206,7 +209,7 @@ class Site:
         """The simulation of this site, flaws included."""
         settings, rng = self.settings, random_stream(self.seed, self.name, "flaws")
         return SimulatedLink(
-            self.radio, self.panel, settings.transmitter_azimuth_deg, settings.impairments, rng
+            self.radio, self.panel, settings.transmitter_azimuth_deg, settings.impairments, rng, settings.room
         )
 
 

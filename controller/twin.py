@@ -47,7 +47,7 @@ def twin_sweeps(site: Site, features: ProbeFeatures, own: Samples, count: int) -
 
 def _simulation(site: Site, count: int, leakage_db: float | None, noise_db: float) -> SimulatedData:
     # Another name gives other random streams than those of the site's own samples.
-    changes = {"name": f"{site.name}/twin", "train_samples": count}
+    changes = {"name": f"{site.name}/twin", "train_samples": count, "room": None}
     settings = site.settings.model_copy(
         update=changes | {"impairments": ImpairmentSettings(leakage_db=leakage_db)}
     )

@@ -8,6 +8,8 @@ from typing import Any
 from ..support.errors import InputError
 
 _PATH_KEYS = ("data", "labels", "patterns", "start_from")
+_NAMED_BY = {"surface": "model", "room": "like"}
+"""Tables that may be written as a name, and the key that then holds it."""
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -57,8 +59,8 @@ def set_value(tables: dict[str, Any], key: str, value: Any) -> None:
     *parents, last = rest.split(".")
     for table in targets:
         for parent in parents:
-            if parent == "surface" and isinstance(table.get(parent), str):
-                table[parent] = {"model": table[parent]}
+            if parent in _NAMED_BY and isinstance(table.get(parent), str):
+                table[parent] = {_NAMED_BY[parent]: table[parent]}
             table = table.setdefault(parent, {})
             if not isinstance(table, dict):
                 raise InputError(f"cannot set {key}: {parent} is not a table")

@@ -97,13 +97,14 @@ def draw_channels(
     h_turn, g_turn = phasor(rng.uniform(0, 2 * np.pi, (2, count, 1)).astype(np.float32))
     h = sight.h * h_turn
     if radio.scatterers:
-        h += _scattered(radio, panel, transmitter_azimuth_deg, count, rng)
+        h += scattered_waves(radio, panel, transmitter_azimuth_deg, count, rng)
     return Channels(h, sight.g * g_turn)
 
 
-def _scattered(
+def scattered_waves(
     radio: RadioSettings, panel: Panel, transmitter_azimuth_deg: float, count: int, rng: np.random.Generator
 ) -> Complexes:
+    """What the scatterers round the transmitter add to h: (count, Q)."""
     shape, spread_deg = (count, radio.scatterers), radio.scatterer_spread_deg
     azimuth_deg, elevation_deg = (
         rng.uniform(centre_deg - spread_deg, centre_deg + spread_deg, shape).astype(np.float32)

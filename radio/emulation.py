@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ..support.errors import InputError
 from ..support.user_code import blamed_on, load_callable, short_reference
 from .channel import Channels, draw_channels, noisy_power_dbm, power_dbm, reference_amplitude
 from .panel import Panel, phasor
+from .room import draw_in_room
+from .room_settings import RoomSettings
 from .settings import ImpairmentSettings, RadioSettings
 
 
@@ -24,10 +27,17 @@ class SimulatedLink:
         transmitter_azimuth_deg: float,
         impairments: ImpairmentSettings,
         rng: np.random.Generator,
+        room: RoomSettings | None = None,
     ) -> None:
+        if room and radio.channel:
+            raise InputError(
+                "a `room` is built round risfleet's own channel; leave out it or `radio.channel`"
+            )
         self.radio = radio
         self.panel = panel
         self._draw_channels = own_channel(radio.channel) if radio.channel else draw_channels
+        if room:
+            self._draw_channels = partial(draw_in_room, room)
         self._transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
         self._leakage_db = impairments.leakage_db
         self.reference_amplitude = reference_amplitude(radio, panel)

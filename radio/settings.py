@@ -14,7 +14,7 @@ MAX_ELEMENTS = 16_384
 MAX_PATTERNS = 16_384
 
 
-def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+def ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError(f"give the lower bound first, as in [{bounds[1]:g}, {bounds[0]:g}]")
     return bounds
@@ -22,8 +22,8 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
 
 type Angle = Annotated[float, Field(ge=-90, le=90)]
 type Distance = Annotated[float, Field(ge=0.01, le=1e4)]
-type AngleRange = Annotated[tuple[Angle, Angle], AfterValidator(_ascending)]
-type DistanceRange = Annotated[tuple[Distance, Distance], AfterValidator(_ascending)]
+type AngleRange = Annotated[tuple[Angle, Angle], AfterValidator(ascending)]
+type DistanceRange = Annotated[tuple[Distance, Distance], AfterValidator(ascending)]
 
 
 class RadioSettings(Settings):
