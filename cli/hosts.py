@@ -99,6 +99,21 @@ def controller(
 
 
 @app.command()
+def rollback(
+    models: Annotated[Path, typer.Argument(metavar="DIR", help="The controller's --out.")],
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if DIR holds several.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Take a controller back to its previous model, even while it runs. Doing it again undoes it."""
+    from ..controller.kept_models import roll_back
+
+    name = roll_back(models, site)
+    print(
+        json.dumps({"format": 1, "site": name}) if as_json else f"Site {name} is back on its previous model."
+    )
+
+
+@app.command()
 def keys(
     scenario: options.ScenarioArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Keys that are already there are kept.")] = Path(

@@ -11,6 +11,7 @@ from .channel_data import ChannelFileData, SimulatedData
 from .kept_models import KeptModels
 from .labelled_data import LabelledData
 from .learner import Learner
+from .model_trial import ModelTrial
 from .samples import SiteData
 from .settings import Site, Source
 from .table_data import TableData
@@ -64,8 +65,8 @@ class Controller:
                 return self._prepared().measure(request)
             case m.Evaluate():
                 evaluation = self._prepared().evaluate(request)
-                if self._models and self._prepare:
-                    self._models.keep(request.model, self.data.patterns(self._prepare.features))
+                if self._models:
+                    self._models.offer(request.model, ModelTrial(self.site, self.data), evaluation.score)
                 return evaluation
             case m.Tune():
                 return self._prepared().tune(request)

@@ -87,7 +87,7 @@ def test_a_keyed_fleet_admits_only_its_own_and_gives_the_result_of_run(tmp_path,
     assert len(relay.carried) > 10_000
     assert b"weights" not in relay.carried
     assert (tmp_path / "run" / "model.onnx").read_bytes() == run_in_memory(scenario).model
-    assert [path.name for path in (tmp_path / "kept").iterdir()] == ["half.onnx"]
+    assert {path.name for path in (tmp_path / "kept").glob("*.onnx")} == {"half.onnx", "half.previous.onnx"}
     assert (tmp_path / "kept" / "half.onnx").read_bytes() == (tmp_path / "run/sites/half.onnx").read_bytes()
 
 
@@ -190,11 +190,3 @@ def test_a_controller_steers_on_when_the_server_is_lost(tmp_path):
         controller.terminate()
         assert controller.wait(PATIENCE_S) == 130
     assert KeptModels("site-1", kept).best.card.codebook.shape == (4, 16)
-
-
-def test_a_new_run_does_not_displace_a_finished_model(tmp_path, scenario):
-    outcome, models = run_in_memory(scenario), KeptModels("eighth", tmp_path)
-    models.keep(outcome.sites[0].model, None)
-    models.keep(outcome.model, None)
-    assert (tmp_path / "eighth.onnx").read_bytes() == outcome.sites[0].model
-    assert models.best.card.patterns == KeptModels("eighth", tmp_path).best.card.patterns is not None
