@@ -129,7 +129,7 @@ def print_plans(title, results, reference_s):
 
 def bench_reference(settings, count):
     """Returns the seconds that SLSQP takes for a plan."""
-    problem, draws = Problem.from_settings(settings), seeded_draws(settings.layout, count, SEED)
+    problem, draws = Problem.from_settings(settings, strict=False), seeded_draws(settings.layout, count, SEED)
     results, rng = measure_solvers(problem, draws), np.random.default_rng(SEED)
     results["SciPy's SLSQP"] = theirs = measure(lambda channels: slsqp(problem, channels, rng), draws)
     print_plans(f"K = 5, M = 50; {count} draws", results, np.minimum(results["Solver"][0], theirs[0]))
@@ -140,7 +140,10 @@ def bench_reference(settings, count):
 def bench_large(count):
     rng = np.random.default_rng(SEED)
     layout = Layout(devices_m=rng.uniform((25, 15), (42, 45), (50, 2)).tolist(), elements=1024)
-    problem, draws = Problem.from_settings(UplinkSettings(layout=layout)), seeded_draws(layout, count, SEED)
+    problem, draws = (
+        Problem.from_settings(UplinkSettings(layout=layout), strict=False),
+        seeded_draws(layout, count, SEED),
+    )
     results = measure_solvers(problem, draws)
     print_plans(f"K = 50, M = 1,024; {count} draws", results, results["Solver"][0])
     link, x = make_link(problem, draws[0], False), Solver().plan(problem, draws[0]).plan.x
@@ -159,7 +162,7 @@ def bench_command(settings, slsqp_s):
     print("\n| `risfleet uplink plan --json` | Seconds | SLSQP at its rate above |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         path, environment = Path(folder) / "channels.npz", os.environ | {"NUMBA_CACHE_DIR": folder}
-        command = [sys.executable, "-m", "risfleet", "uplink", "plan", path, "--json"]
+        command = [sys.executable, "-m", "risfleet", "uplink", "plan", path, "--no-strict", "--json"]
         for case, count in (("One draw, the first time", 1), ("One draw", 1), ("2,000 draws", 2000)):
             write_channels(path, seeded_draws(settings.layout, count, SEED))
             started_s = time.perf_counter()
@@ -204,7 +207,7 @@ def bench_training(settings, episodes):
 def main(draws=200, large_draws=5, episodes=5):
     reference = UplinkSettings()
     # The first plan compiles the solver, or loads it.
-    Solver(1).plan(Problem.from_settings(reference), seeded_draws(reference.layout, 1)[0])
+    Solver(1).plan(Problem.from_settings(reference, strict=False), seeded_draws(reference.layout, 1)[0])
     with threadpool_limits(1):
         slsqp_s = bench_reference(reference, draws)
         bench_large(large_draws)

@@ -26,7 +26,7 @@ Changes = Annotated[
     ),
 ]
 Strict = Annotated[
-    bool, typer.Option("--strict", help="Upload at the secrecy rate, which protects the whole upload.")
+    bool, typer.Option("--strict", help="Upload at the secrecy rate, in place of the paper's problem.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
 Draws = Annotated[int, typer.Option(min=1, max=100_000, help="How many channels to draw.")]
@@ -37,6 +37,19 @@ def _settings(scenario: str | None, changes: list[str] | None) -> UplinkSettings
     from .uplink_plans import load_uplink_settings
 
     return load_uplink_settings(scenario, changes or [])
+
+
+def _strict_or_the_papers(strict: bool, changes: list[str] | None) -> bool:
+    """Training and comparing reproduce the paper unless the command line says otherwise, and say so."""
+    from ..fleet.overrides import parse_assignments
+
+    typed = {key.removeprefix("uplink."): value for key, value in parse_assignments(changes or []).items()}
+    if not (strict := strict or typed.get("schedule.strict") is True):
+        typer.echo(
+            "This is the paper's problem, whose uploads are only partly secret; --strict protects them.",
+            err=True,
+        )
+    return strict
 
 
 def _check_new(out: Path) -> None:
@@ -73,8 +86,18 @@ def plan(
     planner: Annotated[
         str, typer.Option(help="solver; a baseline on it (fba, rds, random-phases); or an agent's ONNX file.")
     ] = "solver",
-    bits: Annotated[int, typer.Option(min=0, max=3, help="Bits for each phase; 0 for continuous ones.")] = 0,
-    strict: Strict = False,
+    bits: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=3, help="Bits for each phase; 0 for continuous ones. Default: schedule.phase_bits."
+        ),
+    ] = None,
+    strict: Annotated[
+        bool | None,
+        typer.Option(
+            help="Protect the whole upload. --no-strict is the paper's problem. Default: schedule.strict."
+        ),
+    ] = None,
     require: Annotated[
         list[int] | None,
         typer.Option(metavar="DEVICE", help="A device, counted from 0, that must take part."),
@@ -98,6 +121,7 @@ def plan(
 
     settings, draws = _settings(scenario, changes), read_channels(channels)
     problem = Problem.from_settings(settings, draws[0].devices, strict=strict, required=require or ())
+    strict, bits = problem.strict, settings.schedule.phase_bits if bits is None else bits
     outcomes = list(open_scheme(planner, bits).plan_all(problem, draws, seed))
     print(
         json.dumps(plans_as_json(outcomes, strict))
@@ -144,6 +168,7 @@ def train(
     from .progress import progress_bar
 
     settings = _settings(scenario, changes)
+    strict = _strict_or_the_papers(strict, changes)
     fixed = read_channels(channels)[0] if Path(channels).suffix else None
     values = {
         "algorithm": algorithm.lower(),
@@ -195,7 +220,8 @@ def compare(
     from ..uplink.comparison import Comparison
     from .progress import progress_bar
 
-    comparison = Comparison(_settings(scenario, changes), draws, seed, strict)
+    settings, strict = _settings(scenario, changes), _strict_or_the_papers(strict, changes)
+    comparison = Comparison(settings, draws, seed, strict)
     training = AgentSettings.parse({"episodes": episodes, "strict": strict}, "uplink compare")
     with progress_bar("agents") as show:
         measurements = compare_planners(comparison, out, training if agents else None, seeds, processes, show)

@@ -58,10 +58,13 @@ class Problem:
         settings: UplinkSettings,
         devices: int | None = None,
         *,
-        strict: bool = False,
+        strict: bool | None = None,
         required: Iterable[int] = (),
     ) -> Self:
-        """The problem for `devices` devices (default: the layout's). `required` counts them from 0."""
+        """The problem for `devices` devices (default: the layout's). `required` counts them from 0.
+
+        It is as strict as `settings.schedule`. With `strict=False` it is the paper's, whose uploads leak.
+        """
         count = devices or len(settings.layout.devices_m)
 
         def each(key: str) -> Floats:
@@ -82,7 +85,7 @@ class Problem:
             min_secrecy_bps=each("min_secrecy_bps"),
             least_participants=least_participants(settings.convergence, count),
             required=np.isin(np.arange(count), indices),
-            strict=strict,
+            strict=settings.schedule.strict if strict is None else strict,
         )
 
     def among(self, devices: list[int]) -> Self:

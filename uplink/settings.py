@@ -62,7 +62,7 @@ class Convergence(Settings):
 
 
 class Schedule(Settings):
-    """How `risfleet run` plans each round."""
+    """How each round is planned."""
 
     strict: bool = True
     """Upload at the secrecy rate, which protects the whole upload."""

@@ -7,7 +7,7 @@ from risfleet.uplink.settings import UplinkSettings
 
 @pytest.fixture(scope="session")
 def problem():
-    return Problem.from_settings(UplinkSettings())
+    return Problem.from_settings(UplinkSettings(), strict=False)
 
 
 @pytest.fixture(scope="session")

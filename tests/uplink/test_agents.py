@@ -41,7 +41,7 @@ QUICK = {
 @pytest.mark.parametrize("algorithm", ["td3", "ddpg"])
 def test_agents_learn_a_toy_case(algorithm):
     settings = UplinkSettings(model_bits=12e6)
-    problem = Problem.from_settings(settings, devices=1)
+    problem = Problem.from_settings(settings, devices=1, strict=False)
     agent = train_agent(settings, AgentSettings(algorithm=algorithm, **QUICK), TOY)
     untrained = train_agent(settings, AgentSettings(algorithm=algorithm, **QUICK | {"episodes": 1}), TOY)
 

@@ -11,7 +11,7 @@ from risfleet.uplink.agent import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels
 from risfleet.uplink.comparison import Comparison, Measurement
 from risfleet.uplink.compiled import compiled
-from risfleet.uplink.model import Plan, assess
+from risfleet.uplink.model import Plan, Problem, assess
 from risfleet.uplink.settings import UplinkSettings
 from risfleet.uplink.study import element_counts
 
@@ -24,7 +24,9 @@ def channels(tmp_path, draws):
 
 def test_printed_plans_pass_the_model(risfleet, tmp_path, problem):
     risfleet("uplink", "draw", "--draws", 4, "--out", "drawn.npz")
-    plans = json.loads(risfleet("uplink", "plan", "drawn.npz", "--bits", 2, "--json").stdout)["plans"]
+    plans = json.loads(risfleet("uplink", "plan", "drawn.npz", "--bits", 2, "--no-strict", "--json").stdout)[
+        "plans"
+    ]
     for plan, draw in zip(plans, read_channels(tmp_path / "drawn.npz"), strict=True):
         outcome = assess(
             problem, draw, Plan(np.array(plan["x"], bool), np.array(plan["b"]), np.array(plan["theta"]))
@@ -38,6 +40,18 @@ def test_strict_plans_with_a_required_device(risfleet, channels):
     arguments = ("--strict", "--require", 1, "--scenario", "secure-uplink", "--json")
     plans = json.loads(risfleet("uplink", "plan", channels, *arguments).stdout)["plans"]
     assert {(plan["x"][1], plan["secret_fraction"]) for plan in plans} == {(1, 1)}
+
+
+def test_plans_are_wholly_secret_unless_the_scenario_says_otherwise(risfleet, channels):
+    def plans(*arguments):
+        shown = json.loads(risfleet("uplink", "plan", channels, *arguments, "--json").stdout)
+        return [plan for plan in shown["plans"] if plan["feasible"]]
+
+    assert [plan["secret_fraction"] for plan in plans()] == [1] * 10
+    papers = plans("--set", "schedule.strict=false", "--set", "schedule.phase_bits=1")
+    assert min(plan["secret_fraction"] for plan in papers) < 0.9
+    assert {phase for plan in papers for phase in plan["theta"]} == {0, np.pi}
+    assert Problem.from_settings(UplinkSettings()).strict
 
 
 def test_an_insecure_plan_is_withheld(risfleet, channels):

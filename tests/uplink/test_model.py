@@ -28,7 +28,7 @@ def test_worked_examples_to_nine_digits(shared_data, index):
         min_secrecy_bps=given["Rmin_bps"],
     )
     channels = Channels(**{name: np.array(pairs) @ [1, 1j] for name, pairs in example["channels"].items()})
-    problem = Problem.from_settings(settings, channels.devices)
+    problem = Problem.from_settings(settings, channels.devices, strict=False)
     x = np.array(example["x"], bool)
     outcome = assess(problem, channels, Plan(x, np.array(example["b"]), np.array(example["theta_rad"])))
 

@@ -71,7 +71,7 @@ def test_finds_what_trying_every_state_finds(strict):
 
 
 def test_no_other_split_of_the_band_is_faster(draws):
-    problem = Problem.from_settings(UNEQUAL)
+    problem = Problem.from_settings(UNEQUAL, strict=False)
     outcomes = [outcome for outcome in solve(problem, draws[:30]) if outcome.feasible]
     assert any(np.isclose(outcome.secrecy_bps, 3e6, rtol=1e-4).any() for outcome in outcomes)
     for outcome in outcomes:
@@ -108,7 +108,7 @@ def test_strict_plans_protect_everything_and_beat_slowed_weak_ones(problem, draw
 
 
 def test_required_devices_take_part(draws):
-    outcomes = solve(Problem.from_settings(UplinkSettings(), required=[4]), draws[:50])
+    outcomes = solve(Problem.from_settings(UplinkSettings(), required=[4], strict=False), draws[:50])
     assert all(outcome.plan.x[4] for outcome in outcomes)
     assert np.isfinite(latencies(outcomes)).mean() > 0.9
 
@@ -145,7 +145,10 @@ def test_channels_in_absurd_units_are_refused(problem, draws):
 def test_many_devices_beat_random_selection():
     positions_m = np.random.default_rng(0).uniform((25, 15), (42, 45), (20, 2))
     settings = UplinkSettings(layout=Layout(devices_m=positions_m.tolist(), elements=128))
-    problem, (channels,) = Problem.from_settings(settings, required=[3]), seeded_draws(settings.layout, 1)
+    problem, (channels,) = (
+        Problem.from_settings(settings, required=[3], strict=False),
+        seeded_draws(settings.layout, 1),
+    )
     outcome = Solver().plan(problem, channels)
     assert outcome.feasible
     assert outcome.latency_s < latencies(solve(problem, [channels] * 30, "rds")).min()
@@ -154,7 +157,7 @@ def test_many_devices_beat_random_selection():
 def test_a_large_plan_gains_from_its_last_polish(monkeypatch):
     positions_m = np.random.default_rng(1).uniform((25, 15), (42, 45), (100, 2))
     settings = UplinkSettings(layout=Layout(devices_m=positions_m.tolist(), elements=4096))
-    problem, (channels,) = Problem.from_settings(settings), seeded_draws(settings.layout, 1)
+    problem, (channels,) = Problem.from_settings(settings, strict=False), seeded_draws(settings.layout, 1)
     polished = Solver().plan(problem, channels)
     monkeypatch.setattr("risfleet.uplink.solver._Search.polish", lambda search: None)
     assert polished.feasible
