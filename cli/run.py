@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,7 +40,7 @@ def run(
 ) -> None:
     """Train a fleet on this machine, export its models and test them."""
     from ..fleet.run import run as run_fleet
-    from ..fleet.run_folder import fresh_folder
+    from ..fleet.run_folder import output_folder
 
     if resume and out is None:
         raise InputError("--resume needs the run's folder as --out")
@@ -50,8 +50,7 @@ def run(
     chosen = options.chosen_scenario(
         source, assignments, seed, algorithm=algorithm, recipe=recipe, rounds=rounds
     )
-    folder = out or fresh_folder(Path(source).stem)
-    try:
+    with output_folder(out, Path(source).stem) as folder:
         show_run(
             chosen,
             folder,
@@ -60,10 +59,6 @@ def run(
                 chosen, folder, processes=processes, resume=resume, cluster=cluster, observer=observer
             ),
         )
-    finally:
-        with suppress(OSError):
-            if out is None:
-                folder.rmdir()  # It is empty only if the run never began.
 
 
 def show_run(scenario: Scenario, folder: Path, as_json: bool, train: Callable[[Observer], Summary]) -> None:
@@ -88,6 +83,27 @@ def show_run(scenario: Scenario, folder: Path, as_json: bool, train: Callable[[O
             console.print(table)
         print(f"Models and figures are in {folder}; open {folder / 'report.html'}")
     check_uploaded(summary)
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file that a run wrote.")],
+    scenario: options.ScenarioArgument,
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on a site's test samples, beside the baselines."""
+    from ..fleet.evaluation import evaluate as evaluate_model
+    from ..reports.summary_text import score_section
+    from .tables import print_tables
+
+    figures = evaluate_model(model, options.chosen_scenario(scenario, assignments, seed), site)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        print_tables([score_section(figures)])
 
 
 @app.command()

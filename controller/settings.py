@@ -56,6 +56,10 @@ def _usable_as_file_name(name: str) -> str:
     return name
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -68,7 +72,9 @@ class EvaluationSettings(Settings):
 
     split: Literal["ranges", "random"] = "ranges"
     test_share: float = Field(default=0.2, gt=0, lt=1)
-    strategies: tuple[CodeReference, ...] = Field(default=(), max_length=16)
+    strategies: Annotated[tuple[CodeReference, ...], BeforeValidator(_as_list)] = Field(
+        default=(), max_length=16
+    )
     """Searches by name, or the user's own, to test beside the baselines."""
 
 

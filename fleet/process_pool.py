@@ -14,7 +14,7 @@ from concurrent.futures import (
 from contextlib import contextmanager
 
 from ..support.errors import InputError, RisfleetError
-from .workers import follow_launcher, interrupts_held, start_method
+from .workers import follow_launcher, start_method, starting_workers
 
 
 def usable_cores() -> int:
@@ -43,7 +43,7 @@ def run_jobs[Job, Result](
     )
     futures: dict[Future[Result], Job] = {}
     try:
-        with interrupts_held():  # A local pool starts its workers here.
+        with starting_workers():  # A local pool starts its workers here.
             for job in jobs:
                 futures[pool.submit(work, job)] = job
         yield ((futures[future], future.result()) for future in as_completed(futures))

@@ -35,8 +35,7 @@ def run(
     """Train, export and test a fleet, write its run folder `out`, and return the summary.
 
     The sites are spread over `processes`, which changes the speed and never the result. They run on this
-    machine, or on the workers of the Dask scheduler at the URL `cluster`. As with any use of
-    multiprocessing, a script must call this under `if __name__ == "__main__":`.
+    machine, or on the workers of the Dask scheduler at the URL `cluster`.
     """
     check_processes(processes)
     allow_sockets(len(scenario.site))

@@ -14,7 +14,6 @@ import tomli_w
 from ..ps.checkpoint import Checkpoint, checkpoint_bytes, read_checkpoint
 from ..ps.messages import Description
 from ..ps.training import Observer, Outcome, RoundReport
-from ..radio.codebook import Drawing
 from ..reports.run_report import run_report
 from ..support.errors import InputError, RisfleetError
 from ..support.files import write_atomically
@@ -27,7 +26,19 @@ _CHECKPOINT_TIME_SHARE = 0.02
 _DUALS_EVERY_ROUND_UP_TO = 64
 
 
-def fresh_folder(name: str) -> Path:
+@contextlib.contextmanager
+def output_folder(out: Path | str | None, name: str) -> Iterator[Path]:
+    """`out`, or else a new folder under runs/, which goes again if the work never began."""
+    folder = _fresh_folder(name) if out is None else Path(out)
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            if out is None:
+                folder.rmdir()
+
+
+def _fresh_folder(name: str) -> Path:
     """`runs/NAME-1`, or the first number after it that is free."""
     try:
         Path("runs").mkdir(exist_ok=True)
@@ -152,14 +163,10 @@ class RunFolder(Observer):
             summary,
             self.records(),
             models,
-            self._drawing_of,
+            self._scenario.drawing_of,
         )
         write_atomically(self.path / "report.html", report)
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
-
-    def _drawing_of(self, name: str) -> Drawing | None:
-        site = self._scenario.site_named(name)
-        return site.drawing if site.settings.surface else None
 
     def close(self) -> None:
         if self._metrics:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from ..controller.settings import EvaluationSettings, Site, SiteSettings
 from ..models.training import FineTuning, Schedule
 from ..ps.settings import FaultSettings, TrainingSettings
+from ..radio.codebook import Drawing
 from ..radio.settings import CodebookSettings, RadioSettings
 from ..steering.settings import ObservationSettings
 from ..support.errors import InputError, suggestion
@@ -84,6 +85,11 @@ class Scenario(Settings):
         if name not in self.names:
             raise InputError(f"the scenario has no site {name!r}; {suggestion(name, self.names)}")
         return self.sites()[self.names.index(name)]
+
+    def drawing_of(self, name: str) -> Drawing | None:
+        """None for a site without a `surface`."""
+        site = self.site_named(name)
+        return site.drawing if site.settings.surface else None
 
     def as_tables(self) -> dict[str, Any]:
         """Every value in force, as a scenario file holds them."""

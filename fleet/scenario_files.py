@@ -21,6 +21,8 @@ from .scenario import MAX_SITES, Scenario
 _BUILT_IN = Path(__file__).with_name("scenarios")
 _MAX_FILE_BYTES = 20_000_000
 
+type ScenarioSource = str | Path | Scenario
+
 
 def scenario_path(scenario: str | Path) -> Path:
     """The file of a built-in scenario's name, or else `scenario` as a path."""
@@ -40,17 +42,31 @@ def scenario_text(scenario: str | Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def load_scenario(
-    scenario: str | Path = "four-surfaces", changes: Mapping[str, Any] | None = None
-) -> Scenario:
-    """A built-in scenario or a TOML file, validated, with `changes` such as `{"training.rounds": 50}`."""
+def scenario_name(scenario: ScenarioSource) -> str:
+    return "scenario" if isinstance(scenario, Scenario) else Path(scenario).stem
+
+
+def _read_tables(scenario: str | Path) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(scenario_text(scenario))
+        return tomllib.loads(scenario_text(scenario))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "; write a Windows path in 'single quotes'" * any(
             word in str(error) for word in ("\\", "hex value")
         )
         raise InputError(f"{scenario}: not valid TOML: {error}{hint}") from error
+
+
+def load_scenario(
+    scenario: ScenarioSource = "four-surfaces", changes: Mapping[str, Any] | None = None
+) -> Scenario:
+    """A built-in scenario, a TOML file or a loaded one, validated, with `changes` such as `{"seed": 3}`."""
+    if isinstance(scenario, Scenario):
+        if not changes:
+            return scenario
+        tables, scenario = scenario.model_dump(exclude_unset=True), Path("scenario.toml")
+        tables["site"] = list(tables["site"])
+    else:
+        tables = _read_tables(scenario)
     changes = dict(changes or {})
     written = _table(tables, "training", scenario).get("recipe", "tuned")
     if changes.get("training.recipe", written) != written:

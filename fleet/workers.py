@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -62,7 +63,7 @@ class LocalWorkers:
             # The workers then share one copy of it, and the collector does not write to shared pages.
             load_runtime()
             gc.freeze()
-        with interrupts_held():
+        with starting_workers():
             for index, group in enumerate(self._groups):
                 ours, theirs = context.Pipe()
                 process = context.Process(
@@ -100,16 +101,20 @@ class LocalWorkers:
 
 
 @contextlib.contextmanager
-def interrupts_held() -> Iterator[None]:
-    """A new process inherits the mask, so Ctrl-C cannot reach it before it has chosen to ignore that."""
-    if sys.platform == "win32":
+def starting_workers() -> Iterator[None]:
+    """Keeps two things from the processes that start within it.
+
+    Ctrl-C, until they have chosen to ignore it: they inherit the mask. And the user's script, which a spawned
+    one would run again; what they need of it comes as `PassedCode`.
+    """
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        if start_method() != "fork":
+            stack.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
+            sys.modules["__main__"] = ModuleType("__main__")
         yield
-        return
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def follow_launcher(speaks: bool = False) -> None:

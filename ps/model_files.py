@@ -37,15 +37,20 @@ def exporter(state: Checkpoint, own_network: str | None) -> Callable[..., bytes]
 def inherited_weights(model: Earlier, path: Path | None, network: Mlp, fleet: Description) -> Floats:
     """The weights of `model`, if it was trained for the same task as `fleet`."""
     earlier, weights, card = model
-    described = {
-        "observation": card.features.kind,
-        "feature_count": None if card.features.input_count else earlier.sizes[0],
-        "pattern_names": card.pattern_names,
-        "directions_deg": card.directions_deg,
-    }
-    found = difference(fleet, fleet.model_copy(update=described), None)
+    found = difference(fleet, described_by(card, earlier.sizes[0], fleet), None)
     if found or earlier != network:
         found = found or f"its layers are {list(earlier.sizes)} where the fleet's are {list(network.sizes)}"
         raise InputError(f"cannot start from {path}: {found}")
     moments = fleet.moments
     return network.with_scaled_inputs(weights, moments.deviations, moments.means) if moments else weights
+
+
+def described_by(card: ModelCard, inputs: int, like: Description) -> Description:
+    """`like`, but with the task of the fleet that trained a model of so many `inputs`."""
+    described = {
+        "observation": card.features.kind,
+        "feature_count": None if card.features.input_count else inputs,
+        "pattern_names": card.pattern_names,
+        "directions_deg": card.directions_deg,
+    }
+    return like.model_copy(update=described)

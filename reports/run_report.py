@@ -39,16 +39,28 @@ def run_report(
     if summary["worst_loss_db"] is not None:
         headlines.append((f"{summary['worst_loss_db']:.3f} dB", "Worst site's loss"))
     headlines.append((f"{(summary['bytes_up'] + summary['bytes_down']) / 1e6:,.1f} MB", "Sent in the rounds"))
+    sections = run_sections(settings, summary, records, models.__getitem__, drawing_of)
+    sections.append(settings_section(settings, "Every value in force."))
+    return page_html(f"risfleet run: {name}", " ".join(closing_lines(summary)[1:]), headlines, sections)
+
+
+def run_sections(
+    settings: Row,
+    summary: Row,
+    records: Iterable[Mapping[str, Any]],
+    model_of: Callable[[str], bytes],
+    drawing_of: Callable[[str], Drawing | None],
+) -> list[Section]:
+    """The report's tables and charts."""
     sections = [_results(summary), _learning([site["name"] for site in settings["site"]], summary, records)]
     for site in worst_sites(summary["sites"], _SITES_DRAWN):
-        figures = beam_figures(drawing_of(site["name"]), _card_of(models[site["name"]]))
+        figures = beam_figures(drawing_of(site["name"]), _card_of(model_of(site["name"])))
         figures += _loss_bars([site], summary)
         samples = f"{site['train_samples']:,} training and {site['test_samples']:,} test samples"
         sections.append(
             Section(f"Site {site['name']}", ["; ".join([samples, *site["notes"]]) + "."], figures)
         )
-    sections.append(settings_section(settings, "Every value in force."))
-    return page_html(f"risfleet run: {name}", " ".join(closing_lines(summary)[1:]), headlines, sections)
+    return sections
 
 
 def _card_of(model: bytes) -> ModelCard:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .pages import Section, Table
+
 _ROWS_SHOWN = 20
 SITE_COLUMNS = ("accuracy", "loss, dB", "rate, Mbit/s", "dual")
 Row = Mapping[str, Any]
@@ -76,3 +78,19 @@ def _uplink_lines(summary: Row) -> list[str]:
             f"{unheard['worst_accuracy']:.1%} without, in {unheard['air_time_s']:.2f} s on the air."
         )
     return lines
+
+
+def score_section(site: Row) -> Section:
+    """One model's figures on a site, with its baselines below."""
+    rows = [
+        [
+            name,
+            f"{score['accuracy']:.1%}",
+            _figure(score["loss_db"], ".3f"),
+            f"{score['readings']:.4g}",
+            str(score["most_readings"]),
+        ]
+        for name, score in ({"model": site} | site["baselines"]).items()
+    ]
+    title = f"Site {site['name']}, {site['test_samples']:,} test samples"
+    return Section(title, [], [Table(title, ["method", "accuracy", "loss, dB", "readings", "most"], rows)])

@@ -22,20 +22,20 @@ def find_strategy(name: str) -> Callable[[SiteKnowledge], Strategy]:
         return SEARCHES[name]
     if ":" not in name:
         raise InputError(f"{name!r} is no search and no FILE.py:CLASS; {suggestion(name, SEARCHES)}")
-    own = load_callable(name)
-    if not (isinstance(own, type) and issubclass(own, Strategy)):
-        raise InputError(f"{short_reference(name)} must be a subclass of risfleet.Strategy")
-    return partial(_OwnStrategy, name, own)
+    return partial(_OwnStrategy, name, load_callable(name))
 
 
 class _OwnStrategy(Strategy):
     """Stands between the user's class and the runner, so that a slip in the class gets a clear error."""
 
-    def __init__(self, reference: str, own: type[Strategy], site: SiteKnowledge) -> None:
+    def __init__(self, reference: str, own: Callable[..., object], site: SiteKnowledge) -> None:
         super().__init__(site)
         self._reference = reference
         with blamed_on(reference):
-            self._own = own(site)
+            made = own(site)
+        if not isinstance(made, Strategy):
+            raise InputError(f"{short_reference(reference)} must be a subclass of risfleet.Strategy")
+        self._own = made
 
     def run(self, receivers: int) -> Steps:
         with blamed_on(self._reference):

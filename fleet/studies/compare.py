@@ -4,25 +4,38 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ...reports.case_results import CaseResult, default_targets
+from ...reports.comparison import comparison_sections
 from ...reports.pages import Section
+from ...reports.plots import Plottable
 from ...support.errors import InputError, RisfleetError
+from ...support.files import only_writer
 from ..limits import check_memory
 from ..process_pool import check_processes, run_jobs
-from .case_results import CaseResult, default_targets
-from .comparison import Comparison
+from .comparison import Case, Comparison
 from .folder import ComparisonFolder
 from .paper_report import paper_sections
-from .report import comparison_sections
 from .trials import Figures, Trial, run_trial
 
 
 @dataclass(frozen=True)
-class Findings:
-    results: list[CaseResult]
+class Findings(Plottable):
+    results: list[CaseResult[Case]]
     """One for each of the comparison's cases."""
     sections: list[Section]
     """The tables and charts of report.html."""
+
+    @property
+    def curves(self) -> list[dict[str, Any]]:
+        """A record for each test of each run's global model, as `pandas.DataFrame` takes them."""
+        return [
+            {"algorithm": result.case.algorithm, **result.case.setting, "seed": run["seed"], **point}
+            for result in self.results
+            for run in result.runs
+            for point in run["curve"]
+        ]
 
 
 def compare(
@@ -36,15 +49,27 @@ def compare(
     """Run `comparison`, and write its CSV files, plots and report into `out`.
 
     Trials that `out` already holds are not run again. The others go to `executor`, or else to `processes`
-    on this machine; a script must then call this under `if __name__ == "__main__":`. A trial that fails,
-    as when training diverges, stops no other: see `CaseResult.failures`. `on_progress` is given the number
-    of trials done, and of all.
+    on this machine. A trial that fails, as when training diverges, stops no other: see
+    `CaseResult.failures`. `on_progress` is given the number of trials done, and of all.
     """
     check_processes(processes)
     trials = {trial.key: trial for case in comparison.cases for trial in case.trials}
     for trial in () if executor else trials.values():
         check_memory(trial.scenario)
-    folder = ComparisonFolder(Path(out), trials)
+    with only_writer(Path(out)):
+        return _compare(
+            comparison, trials, ComparisonFolder(Path(out), trials), executor, processes, on_progress
+        )
+
+
+def _compare(
+    comparison: Comparison,
+    trials: dict[str, Trial],
+    folder: ComparisonFolder,
+    executor: Executor | None,
+    processes: int | None,
+    on_progress: Callable[[int, int], None] | None,
+) -> Findings:
     runs = {key: figures for key in trials if (figures := folder.load(key))}
     failures: dict[str, str] = {}
 

@@ -1,22 +1,21 @@
 """What a comparison runs: algorithms × varied settings × seeds."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
+from ...ps.algorithm import Algorithm
 from ...ps.training import ALGORITHMS
+from ...reports.case_results import POOLED, value_text
 from ...support.errors import InputError
-from ...support.user_code import short_reference
+from ...support.user_code import as_reference, short_reference
 from ..scenario import Scenario
-from ..scenario_files import load_scenario
+from ..scenario_files import ScenarioSource, load_scenario, scenario_name
 from .trials import Trial
 
-POOLED = "pooled"
 MAX_TRIALS = 10_000
 TESTS_IN_A_CURVE = 40
 
@@ -59,10 +58,10 @@ class Comparison:
 
 
 def plan_comparison(
-    scenario: str | Path,
+    scenario: ScenarioSource,
     changes: Mapping[str, Any] | None = None,
     *,
-    algorithms: Sequence[str] = (),
+    algorithms: Sequence[str | type[Algorithm]] = (),
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int = 5,
     targets: Sequence[float] = (),
@@ -82,7 +81,7 @@ def plan_comparison(
     if not named and "training.algorithm" in changes:
         named = [base.training.algorithm]
     named = _distinct(named or [*ALGORITHMS, base.training.algorithm])
-    if len({short_reference(str(name)) for name in named}) < len(named):
+    if len({short_reference(name) for name in named}) < len(named):
         raise InputError("two algorithms have the same file name and class name; rename one of them")
     check_size(seeds, len(named) * math.prod(map(len, vary.values())), targets)
     if "evaluations" not in base.training.model_fields_set:
@@ -92,7 +91,7 @@ def plan_comparison(
     cases = [
         plan_case(scenario, changes, name, setting, seed_range) for setting in settings for name in named
     ]
-    return Comparison(Path(scenario).stem, base, cases, tuple(targets))
+    return Comparison(scenario_name(scenario), base, cases, tuple(targets))
 
 
 def check_size(seeds: int, cases: int, targets: Sequence[float]) -> None:
@@ -105,7 +104,7 @@ def check_size(seeds: int, cases: int, targets: Sequence[float]) -> None:
 
 
 def plan_case(
-    scenario: str | Path,
+    scenario: ScenarioSource,
     changes: Mapping[str, Any],
     algorithm: str,
     setting: Mapping[str, Any],
@@ -118,9 +117,5 @@ def plan_case(
     return Case(short_reference(algorithm), setting, trials)
 
 
-def value_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
 def _distinct(values: Sequence[Any]) -> list[Any]:
-    return list({value_text(value): value for value in values}.values())
+    return list({value_text(value): value for value in map(as_reference, values)}.values())

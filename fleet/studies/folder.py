@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...reports.case_results import CaseResult, Estimate, value_text
 from ...reports.charts import Chart
 from ...reports.pages import Section, chart_svg, page_html
 from ...reports.run_report import settings_section
 from ...support.errors import InputError
 from ...support.files import make_folder, write_atomically
-from .case_results import CaseResult, Estimate
-from .comparison import Comparison, value_text
+from .comparison import Case, Comparison
 from .trials import COSTS, FORMAT, QUALITIES, Figures
 
 _FIGURES = (*COSTS, *QUALITIES, "mean_squared_gradient")
@@ -49,7 +49,7 @@ class ComparisonFolder:
     def write_results(
         self,
         comparison: Comparison,
-        results: Sequence[CaseResult],
+        results: Sequence[CaseResult[Case]],
         targets: Sequence[float],
         sections: Sequence[Section],
     ) -> None:
@@ -90,7 +90,7 @@ class ComparisonFolder:
             write_atomically(plots / f"{number:03}-{words}.svg", chart_svg(chart))
 
 
-def _rows(result: CaseResult, targets: Sequence[float]) -> Iterator[tuple[str, Row]]:
+def _rows(result: CaseResult[Case], targets: Sequence[float]) -> Iterator[tuple[str, Row]]:
     """A case's rows, each with the name of its file."""
     row: Row = {"seeds": len(result.case.trials), "failed": len(result.failures)}
     for key in _FIGURES:

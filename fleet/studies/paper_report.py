@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ...reports.case_results import POOLED, CaseResult
 from ...reports.charts import Chart, Line
+from ...reports.comparison import Named, curve_charts, estimate_line, final_table, reach_table
 from ...reports.pages import Figure, Section, Table
-from .case_results import CaseResult
-from .comparison import POOLED
+from .comparison import Case
 from .paper_study import PAPER_ALGORITHMS, PAPER_TABLES, PaperTable
-from .report import Named, curve_charts, estimate_line, final_table, reach_table
 from .trials import COSTS
 
 _SOURCE = (
@@ -21,8 +21,8 @@ _SOURCE = (
 )
 
 
-def paper_sections(results: Sequence[CaseResult], targets: Sequence[float]) -> list[Section]:
-    def find(algorithm: str, setting: Mapping[str, Any]) -> CaseResult:
+def paper_sections(results: Sequence[CaseResult[Case]], targets: Sequence[float]) -> list[Section]:
+    def find(algorithm: str, setting: Mapping[str, Any]) -> CaseResult[Case]:
         return next(
             each for each in results if (each.case.algorithm, each.case.setting) == (algorithm, setting)
         )
@@ -87,7 +87,7 @@ def _accuracies(result: CaseResult) -> list[str]:
     return [estimate.text(".1f", 100) if estimate else "failed" for estimate in estimates]
 
 
-def _theorem(results: Sequence[CaseResult]) -> Section:
+def _theorem(results: Sequence[CaseResult[Case]]) -> Section:
     trainings = [result.case.trials[0].scenario.training for result in results]
     steps = [training.rounds * training.local_steps for training in trainings]
     means = [result.estimate("mean_squared_gradient") for result in results]

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...reports.case_results import POOLED
 from ..scenario_files import load_scenario
-from .comparison import POOLED, TESTS_IN_A_CURVE, Case, Comparison, check_size, plan_case
+from .comparison import TESTS_IN_A_CURVE, Case, Comparison, check_size, plan_case
 
 PAPER_ALGORITHMS = ("fgdra", "drfa", "fedavg")
 _TARGETS = (0.5, 0.6, 0.7, 0.8, 0.85)

@@ -18,7 +18,7 @@ from ...ps.checkpoint import Checkpoint
 from ...ps.messages import Score, Train, Update
 from ...ps.training import Observer, RoundReport
 from ...support.arrays import Floats
-from ...support.user_code import source_file
+from ...support.code_digest import code_digest
 from ..in_memory import run_in_memory
 from ..scenario import Scenario
 from ..summary import fleet_figures
@@ -41,11 +41,13 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        """Changes with every setting, with the files that the scenario names, and with risfleet's version."""
+        """Changes with every setting, with the scenario's data and code, and with risfleet's version."""
         tables = self.scenario.as_tables()
         digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, tables, self.pooled, self.gradients]).encode())
         for path in _named_files(self.scenario):
             digest.update(_file_digest(path))
+        for reference in _named_code(self.scenario):
+            digest.update(code_digest(reference))
         return digest.hexdigest()[:20]
 
 
@@ -53,10 +55,15 @@ _VERSION = version("risfleet")
 _digests: dict[tuple[Path, int, int], bytes] = {}
 
 
-def _named_files(scenario: Scenario) -> list[Path]:
+def _named_code(scenario: Scenario) -> list[str]:
     training = scenario.training
     code = training.algorithm, training.network, scenario.radio.channel, scenario.observation.features
-    files = [training.start_from, *(source_file(reference) for reference in code if reference)]
+    return [reference for reference in (*code, *scenario.evaluation.strategies) if reference]
+
+
+def _named_files(scenario: Scenario) -> list[Path]:
+    training = scenario.training
+    files = [training.start_from]
     for site in scenario.site:
         files += [site.data, site.labels, site.patterns, site.data and patterns_beside(site.data)]
     return sorted(set(filter(None, files)))

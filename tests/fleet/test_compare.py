@@ -22,7 +22,9 @@ from risfleet.fleet.studies.comparison import plan_comparison
 from risfleet.fleet.studies.paper_study import plan_paper_study
 from risfleet.fleet.studies.trials import GradientNorms, Trial, run_trial
 from risfleet.fleet.summary import summarise
+from risfleet.reports.case_results import CaseResult
 from risfleet.support.errors import InputError
+from risfleet.support.files import only_writer
 
 SCENARIO = """
 training = { rounds = 8, hidden = [], evaluations = 4 }
@@ -149,13 +151,32 @@ def test_an_interrupt_keeps_finished_runs_and_leaves_no_worker(scenario, tmp_pat
     assert not psutil.wait_procs(workers, 30)[1]
 
 
-def test_exchanges_are_counted_to_the_first_test_that_meets_the_target(scenario, tmp_path):
-    findings, _ = compare_here(plan_comparison(scenario, algorithms=["drfa"], seeds=1), tmp_path / "out")
-    (result,) = findings.results
-    worst = [point["worst_accuracy"] for point in result.runs[0]["curve"]]
-    assert result.exchanges_to(worst[0]) == [4]
-    assert result.exchanges_to(max(worst)) == [4 * (1 + np.argmax(worst))]
-    assert result.exchanges_to(max(worst) + 0.001) == [None]
+def test_exchanges_are_counted_from_when_the_target_is_held():
+    curve = [
+        {"exchanges": 10 * test, "worst_accuracy": worst}
+        for test, worst in enumerate([0.5, 0.9, 0.6, 0.8, 0.85], 1)
+    ]
+    result = CaseResult(None, [{"curve": curve}], {})
+    assert [result.exchanges_to(target) for target in (0.4, 0.8, 0.88)] == [[10], [40], [None]]
+
+
+def test_two_comparisons_cannot_share_a_folder(scenario, tmp_path):
+    with only_writer(tmp_path / "out"), pytest.raises(InputError, match="is writing to"):
+        compare_here(plan_comparison(scenario, algorithms=["fedavg"], seeds=1), tmp_path / "out")
+
+
+def test_a_change_in_a_module_that_the_users_code_imports_is_noticed(scenario, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "inner.py").write_text("from .deepest import POWER")
+    (tmp_path / "mine.py").write_text("def Mine():\n    from parts import inner")
+
+    def key(power):
+        (tmp_path / "parts" / "deepest.py").write_text(f"POWER = {power}")
+        return (
+            plan_comparison(scenario, algorithms=[f"{tmp_path}/mine.py:Mine"], seeds=1).cases[0].trials[0].key
+        )
+
+    assert key(1) == key(1) != key(2)
 
 
 def softmax_gradient(scenario, state):

@@ -56,8 +56,9 @@ def trained(changes, scenario="four-surfaces"):
     return run_in_memory(load_scenario(scenario, changes))
 
 
-@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
-def test_each_examples_command_learns_and_changes_the_result(example, monkeypatch):
+@pytest.mark.parametrize("part", ["algorithm", "channel", "features", "network"])
+def test_each_examples_command_learns_and_changes_the_result(part, monkeypatch):
+    example = EXAMPLES / f"own_{part}.py"
     if "torch" in example.read_text():
         pytest.importorskip("torch")
     monkeypatch.chdir(EXAMPLES.parent)

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...reports.charts import Chart, Line
-from ...reports.pages import Section, Table
-from .case_results import CaseResult, Estimate
-from .comparison import POOLED, value_text
+from .case_results import POOLED, CaseResult, Estimate, value_text
+from .charts import Chart, Line
+from .pages import Section, Table
 
 _QUALITIES = {
     "mean_accuracy": ("Mean accuracy", "%", 100),
@@ -51,7 +50,7 @@ def final_table(title: str, results: Named) -> Table:
     def cells(result: CaseResult) -> list[str]:
         if result.failures:
             return [
-                f"{len(result.failures)} of {len(result.case.trials)} failed",
+                f"{len(result.failures)} of {len(result.failures) + len(result.runs)} failed",
                 *["-"] * (len(_COLUMNS) + 1),
             ]
         figures = [(result.estimate(key), spec, scale) for key, (_, spec, scale) in _COLUMNS.items()]
@@ -77,7 +76,7 @@ def reach_table(results: Named, targets: Sequence[float]) -> Table:
         if result.case.algorithm != POOLED
     ]
     headings = ["algorithm", *(f"{100 * target:g}%" for target in targets)]
-    return Table("Exchanges until the worst site reaches", headings, rows)
+    return Table("Exchanges until the worst site holds", headings, rows)
 
 
 def curve_charts(results: Named, costs: Sequence[str]) -> list[Chart]:

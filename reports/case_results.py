@@ -1,12 +1,32 @@
 """A case's figures over its seeds: means and their standard errors."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean, stdev
+from typing import Any, Protocol
 
-from .comparison import Case
-from .trials import Figures
+POOLED = "pooled"
+"""The algorithm that trains on all sites' samples in one place."""
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+class Case(Protocol):
+    """One algorithm at one setting of the varied keys."""
+
+    @property
+    def algorithm(self) -> str: ...
+    @property
+    def setting(self) -> Mapping[str, Any]: ...
+    @property
+    def setting_text(self) -> str: ...
+    @property
+    def name(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -30,9 +50,9 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class CaseResult:
-    case: Case
-    runs: Sequence[Figures]
+class CaseResult[Planned: Case = Case]:
+    case: Planned
+    runs: Sequence[Mapping[str, Any]]
     """Those that finished, in the order of their seeds."""
     failures: Mapping[int, str]
     """Why each other seed failed."""
@@ -46,11 +66,12 @@ class CaseResult:
         return [Estimate.of(point[key] for point in seeds) for seeds in points]
 
     def exchanges_to(self, worst_accuracy: float) -> list[int | None]:
-        """For each run, the exchanges up to the first test at which every site had this accuracy."""
-        return [
-            next((at["exchanges"] for at in run["curve"] if at["worst_accuracy"] >= worst_accuracy), None)
-            for run in self.runs
-        ] + [None] * len(self.failures)
+        """For each run, the exchanges up to the test from which on every site held this accuracy."""
+        counts: list[int | None] = []
+        for run in self.runs:
+            held = list(takewhile(lambda at: at["worst_accuracy"] >= worst_accuracy, reversed(run["curve"])))
+            counts.append(held[-1]["exchanges"] if held else None)
+        return counts + [None] * len(self.failures)
 
 
 def default_targets(results: Sequence[CaseResult]) -> list[float]:
