@@ -38,13 +38,13 @@ class TableData:
         probes = {name: probe for name, probe in (file.probes if file else {}).items() if name in column_of}
         self._probe_columns = {probe: column_of.pop(name) for name, probe in probes.items()}
         self._probe_states = {probe: file.patterns[name] for name, probe in probes.items()} if file else {}
-        self._codebook: States | None = None
+        self.codebook: States | None = None
         names, directions_deg = tuple(column_of), None
         if settings.surface:
             names, directions_deg = site.codebook.names, site.codebook.directions_deg
-            self._codebook = site.codebook.patterns
+            self.codebook = site.codebook.patterns
         elif file:
-            names, self._codebook = tuple(file.codebook_names), file.codebook
+            names, self.codebook = tuple(file.codebook_names), file.codebook
         self._columns = [column_of[name] for name in self._table_names(names, list(column_of))]
 
         split = split_samples(site, sweeps.places)
@@ -59,6 +59,11 @@ class TableData:
             test_samples=len(split.rows["test"]),
             notes=tuple(note[:4096] for note in (*sweeps.notes, split.note)),
         )
+
+    @property
+    def sweeps_dbm(self) -> Floats:
+        """(n, C): every sweep, held out or not, in the table's order of positions."""
+        return self._power_dbm.take(self._columns, axis=1)
 
     def _table_names(self, codebook: Sequence[str], table: list[str]) -> Sequence[str]:
         """The table's name for each codebook pattern. It may count from 1 if the codebook has no IDs."""
@@ -102,10 +107,10 @@ class TableData:
         return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 
     def patterns(self, features: Features) -> SitePatterns | None:
-        if self._codebook is None or not isinstance(features, ProbeFeatures):
+        if self.codebook is None or not isinstance(features, ProbeFeatures):
             return None
-        probes = [self._probe_states.get(probe, self._codebook[probe.beams[0]]) for probe in features.probes]
-        states = np.vstack([self._codebook, *probes])
+        probes = [self._probe_states.get(probe, self.codebook[probe.beams[0]]) for probe in features.probes]
+        states = np.vstack([self.codebook, *probes])
         if self._site.settings.surface:
             panel = self._site.panel
             return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal, Self
 
@@ -15,7 +15,9 @@ import numpy as np
 
 from ..radio.channel import draw_receivers
 from ..radio.emulation import SimulatedBench, SimulatedLink
+from ..radio.scenes import LinkScore, Scene, SimulatedScene
 from ..support.arrays import States
+from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .endpoints import LOOPBACK, listen
 
@@ -35,8 +37,37 @@ def _short_form(header: str) -> str:
     return ":".join(short).removeprefix("SENS:") + "?" * header.endswith("?")
 
 
+class _MovingBench:
+    """A scene on a clock that starts with the first reading. It scores the patterns that are read."""
+
+    def __init__(self, scene: Scene, clock: Callable[[], float]) -> None:
+        self.scene, self.score = scene, LinkScore()
+        self._clock = clock
+        self._started_s: float | None = None
+
+    def set_pattern(self, states: States) -> None:
+        self._states = states
+
+    def read_dbm(self) -> float:
+        self._started_s = self._clock() if self._started_s is None else self._started_s
+        self._follow_clock()
+        self.score.add(self.scene.loss_db(self._states), self.scene.time_s - self.score.seconds)
+        return self.scene.read_dbm(self._states)
+
+    def noise_free_dbm(self) -> float:
+        self._follow_clock()
+        return self.scene.true_dbm(self._states)
+
+    def _follow_clock(self) -> None:
+        if self._started_s is not None:
+            self.scene.move_to(self._clock() - self._started_s)
+
+
 class EmulatedMeter:
-    """`pattern` returns the states that the surface holds, as seen from the front."""
+    """`pattern` returns the states that the surface holds, as seen from the front.
+
+    With a `scene` the receiver moves by `clock`, until it is put somewhere.
+    """
 
     def __init__(
         self,
@@ -44,6 +75,8 @@ class EmulatedMeter:
         pattern: Callable[[], States],
         fault: MeterFault | None = None,
         seed: int = 0,
+        scene: Scene | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.measurements = 0
         self._radio = link.radio
@@ -57,6 +90,7 @@ class EmulatedMeter:
         self._shown_dbm = self._previous_dbm = -math.inf
         self._reset("")
         self.move_receiver(0.0, 0.0)
+        self._moving = _MovingBench(scene, clock) if scene else None
         self._commands: dict[str, Callable[[str], object]] = {
             r"\*IDN\?": lambda _: "risfleet,emulated power meter,0,1",
             r"\*OPC\?": lambda _: 1,
@@ -72,7 +106,8 @@ class EmulatedMeter:
             r"(FETC(:POW)?|CALC:MARK:Y)\?": lambda _: f"{self._level_dbm(self._continuous):.2f}",
             r"TRAC(:DATA)?\?": self._trace,
             r"SIM:POS": lambda text: self.move_receiver(*map(float, text.split(","))),
-            r"SIM:POS\?": lambda _: ",".join(f"{value:g}" for value in self.receiver),
+            r"SIM:POS\?": lambda _: ",".join(f"{value:g}" for value in self._position()),
+            r"SIM:LOSS\?": self._score,
             r"SIM:NEXT": lambda _: self.move_receiver(*draw_receivers(self._radio, 1, self._positions)[0]),
             r"SIM:GAIN": self._set_gain,
             r"SIM:TRUE\?": lambda _: f"{self.noise_free_dbm():.3f}",
@@ -84,11 +119,26 @@ class EmulatedMeter:
             raise ValueError("the receiver must be in front of the surface, from 0.01 to 10,000 m away")
         self.receiver = (azimuth_deg, elevation_deg, distance_m)
         self._bench.move_receiver(*self.receiver)
+        self._moving = None
+
+    def _position(self) -> Iterable[float]:
+        if self._moving is None:
+            return self.receiver
+        if not isinstance(self._moving.scene, SimulatedScene):
+            raise ValueError("a replay does not tell where the receiver is")
+        return self._moving.scene.receiver
+
+    def _score(self, _: str) -> str:
+        if self._moving is None:
+            raise ValueError("only a site with motion is scored")
+        score = self._moving.score
+        return f"{score.loss_db:.4f},{score.outage_share:.5f},{score.seconds:.2f}"
 
     def noise_free_dbm(self, states: States | None = None) -> float:
         """The true power through `states`, or through the pattern now held. No real meter knows it."""
-        self._bench.set_pattern(self._pattern() if states is None else states)
-        return self._bench.noise_free_dbm() + self._gain_db
+        bench = self._moving or self._bench
+        bench.set_pattern(self._pattern() if states is None else states)
+        return bench.noise_free_dbm() + self._gain_db
 
     def execute(self, line: str) -> str | None:
         """Obey one line of commands. As on a real instrument, a bad query gets silence, and an error."""
@@ -103,15 +153,15 @@ class EmulatedMeter:
                 continue
             try:
                 answers.append(action("".join(argument).strip().upper()))
-            except TypeError, ValueError:
+            except TypeError, ValueError, InputError:
                 self._errors.append('-224,"Illegal parameter value"')
                 self._event_status |= _EXECUTION_ERROR
         return ";".join(str(answer) for answer in answers if answer is not None) or None
 
     def _measure(self, _: str = "") -> None:
-        states = self._pattern()
-        self._bench.set_pattern(np.zeros_like(states) if self._fault == "deaf" else states)
-        power_dbm = self._bench.read_dbm() + self._gain_db
+        states, bench = self._pattern(), self._moving or self._bench
+        bench.set_pattern(np.zeros_like(states) if self._fault == "deaf" else states)
+        power_dbm = bench.read_dbm() + self._gain_db
         if self._fault == "lag":
             power_dbm, self._previous_dbm = self._previous_dbm if self.measurements else power_dbm, power_dbm
         self._shown_dbm = max(self._shown_dbm, power_dbm) if self._max_hold else power_dbm

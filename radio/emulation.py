@@ -35,11 +35,12 @@ class SimulatedLink:
             )
         self.radio = radio
         self.panel = panel
+        self.room = room
         self._draw_channels = own_channel(radio.channel) if radio.channel else draw_channels
         if room:
             self._draw_channels = partial(draw_in_room, room)
-        self._transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
-        self._leakage_db = impairments.leakage_db
+        self.transmitter_azimuth_deg = transmitter_azimuth_deg + impairments.transmitter_error_deg
+        self.leakage_db = impairments.leakage_db
         self.reference_amplitude = reference_amplitude(radio, panel)
         self._stuck = rng.permutation(panel.elements)[: round(impairments.stuck_share * panel.elements)]
         self._stuck_states = rng.integers(len(panel.states), size=len(self._stuck))
@@ -54,11 +55,11 @@ class SimulatedLink:
 
     def draw(self, receivers: Floats, rng: np.random.Generator) -> Channels:
         """A channel for each of `receivers` (n, 3): azimuth and elevation in degrees, distance in metres."""
-        channels = self._draw_channels(self.radio, self.panel, self._transmitter_azimuth_deg, receivers, rng)
-        if self._leakage_db is None:
+        channels = self._draw_channels(self.radio, self.panel, self.transmitter_azimuth_deg, receivers, rng)
+        if self.leakage_db is None:
             return channels
         turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
-        leak = turns * (self.reference_amplitude * 10 ** (self._leakage_db / 20))
+        leak = turns * (self.reference_amplitude * 10 ** (self.leakage_db / 20))
         return dataclasses.replace(
             channels, direct=leak if channels.direct is None else channels.direct + leak
         )
