@@ -17,6 +17,7 @@ from ..models.card import SitePatterns
 from ..radio.channel_files import CHANNEL_SUFFIXES
 from ..radio.codebook import Codebook, Drawing
 from ..radio.emulation import SimulatedLink
+from ..radio.motion_settings import MotionSettings
 from ..radio.panel import Panel
 from ..radio.pattern_files import PatternFile, read_patterns
 from ..radio.room_settings import RoomSettings
@@ -89,7 +90,8 @@ class SiteSettings(Settings):
     test_samples: int = Field(default=2000, ge=1, le=MAX_SAMPLES)
     impairments: ImpairmentSettings = Field(default_factory=ImpairmentSettings)
     room: RoomSettings | None = None
-    """For a site with `data`, this is the room of the emulated meter that stands in for its bench."""
+    motion: MotionSettings | None = None
+    """For a real site, these two describe the emulated meter that stands in for its bench."""
     data: FilePath | None = None
     layout: Layout = "long"
     columns: tuple[Annotated[Role, BeforeValidator(_lower_case)], ...] | None = None

@@ -142,7 +142,7 @@ class _ChannelScene(Scene):
 
 
 class SimulatedScene(_ChannelScene):
-    """A receiver that walks through one draw of the link's room. Scatterers stay while the transmitter does."""
+    """A receiver that walks through one draw of the link's room. Scatterers move with the transmitter."""
 
     def __init__(self, link: SimulatedLink, codebook: States, motion: MotionSettings, seed: int) -> None:
         super().__init__(link, codebook, motion, seed, link.reference_amplitude)

@@ -17,6 +17,8 @@ from risfleet.cli.main import app
 from risfleet.controller.settings import EvaluationSettings, SiteSettings
 from risfleet.models.training import FineTuning
 from risfleet.ps.settings import FaultSettings, TrainingSettings
+from risfleet.radio.motion_settings import MotionSettings
+from risfleet.radio.room_settings import RoomSettings
 from risfleet.radio.settings import CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
 from risfleet.steering.settings import ObservationSettings
 
@@ -119,6 +121,7 @@ def test_every_scenario_key_is_in_the_reference():
         FaultSettings,
     )
     tables += (ObservationSettings, TrainingSettings, FineTuning, EvaluationSettings)
+    tables += (RoomSettings, MotionSettings)
     pages = text("docs/scenarios.md") + text("docs/deployment.md")
     assert [
         key for table in tables for key in table.model_fields if not re.search(rf"[`.]{key}\b", pages)
