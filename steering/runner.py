@@ -47,7 +47,7 @@ def run_strategy(
     try:
         request = next(steps)
         while True:
-            patterns = _checked(request, site, count)
+            patterns = checked_request(request, site, count)
             rows = patterns.rows.reshape(count, -1)
             if (asked := asked + max(rows.shape[1], 1)) > max_readings:
                 raise InputError(f"a strategy must choose within {max_readings:,.0f} readings")
@@ -57,7 +57,7 @@ def run_strategy(
                 watch(columns, reading)
             request = steps.send(Reading(reading.power_dbm.reshape(patterns.rows.shape), reading.time_s))
     except StopIteration as end:
-        choice = _checked(end.value, site, count)
+        choice = checked_request(end.value, site, count)
     finally:
         steps.close()
     last = site.pattern_count if choice.states is None else len(choice.states)
@@ -66,7 +66,7 @@ def run_strategy(
     return Steered(choice, readings)
 
 
-def _checked(request: Request, site: SiteKnowledge, count: int) -> Patterns:
+def checked_request(request: Request, site: SiteKnowledge, count: int) -> Patterns:
     rows, states = (request.rows, request.states) if isinstance(request, Patterns) else (request, None)
     rows = np.full(count, rows) if np.ndim(rows) == 0 else np.asarray(rows)
     if rows.dtype.kind not in "iu" or rows.ndim > 2 or len(rows) != count:
