@@ -14,6 +14,7 @@ from ..steering.settings import ObservationSettings
 from ..support.errors import InputError, suggestion
 from ..support.settings import Settings
 from ..uplink.settings import UplinkSettings
+from .live_settings import LiveSettings
 
 MAX_SITES = 10_000
 _OBSERVATIONS = {
@@ -39,6 +40,9 @@ class Scenario(Settings):
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     faults: FaultSettings = Field(default_factory=FaultSettings)
     uplink: UplinkSettings | None = None
+    live: LiveSettings = Field(
+        default_factory=LiveSettings, exclude_if=lambda live: not live.model_fields_set
+    )
 
     @model_validator(mode="after")
     def _check_sites(self) -> Self:

@@ -36,7 +36,7 @@ def encode(exchange: int, message: Part) -> bytes:
     return bytes(msgpack.packb((VERSION, exchange, message.model_dump(exclude_none=True))))
 
 
-class _Decoder[Message: Part]:
+class Decoder[Message: Part]:
     def __init__(self, types: tuple[type[Message], ...]) -> None:
         self._types = {message_type.model_fields["kind"].default: message_type for message_type in types}
 
@@ -85,6 +85,6 @@ def _unpack(payload: bytes) -> object:
         raise ProtocolError(f"not msgpack within the limits ({str(error) or 'malformed':.80})") from None
 
 
-decode_request: _Decoder[Request] = _Decoder(get_args(Request.__value__))
-decode_reply: _Decoder[Reply] = _Decoder(get_args(Reply.__value__))
-decode_report: _Decoder[Report] = _Decoder((Report,))
+decode_request: Decoder[Request] = Decoder(get_args(Request.__value__))
+decode_reply: Decoder[Reply] = Decoder(get_args(Reply.__value__))
+decode_report: Decoder[Report] = Decoder((Report,))

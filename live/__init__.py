@@ -1,0 +1,1 @@
+"""A fleet in operation: the loop, alarms, rollout, the log and the web page."""
