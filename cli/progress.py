@@ -12,8 +12,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from ..controller.collecting import Estimate, Watcher
 from ..fleet.scenario import Scenario
+from ..hil.recording import Estimate, Watcher
 from ..hil.sweep_log import Position, Sweep
 from ..ps.messages import Description
 from ..ps.training import Observer, RoundReport

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..data.table_layouts import Layout, Role
 from ..hil.settings import BoardSettings, MeterSettings
+from ..hil.sweep_log import patterns_beside
 from ..models.card import SitePatterns
 from ..radio.channel_files import CHANNEL_SUFFIXES
 from ..radio.codebook import Codebook, Drawing
@@ -219,8 +220,3 @@ class Site:
         return SimulatedLink(
             self.radio, self.panel, settings.transmitter_azimuth_deg, settings.impairments, rng, settings.room
         )
-
-
-def patterns_beside(table: Path) -> Path:
-    """Where the patterns of a recorded table are kept."""
-    return table.with_suffix(".patterns.json")

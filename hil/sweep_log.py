@@ -117,3 +117,8 @@ class SweepLog:
 
 def has_content(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
+
+
+def patterns_beside(table: Path) -> Path:
+    """Where the patterns of a recorded table are kept."""
+    return table.with_suffix(".patterns.json")

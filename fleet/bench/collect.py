@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...controller.collecting import Recording, Route, Watcher
-from ...controller.settings import Site, SiteSettings, patterns_beside
-from ...hil.sweep_log import SweepLog, has_content
+from ...controller.collecting import Route
+from ...controller.settings import Site, SiteSettings
+from ...hil.recording import Recording, Watcher
+from ...hil.sweep_log import SweepLog, has_content, patterns_beside
 from ...models.features import Features, ProbeFeatures
 from ...models.runtime import Classifier
 from ...radio.pattern_files import PatternFile, read_patterns

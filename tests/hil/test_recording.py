@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from risfleet.controller.collecting import Recording, Route, Watcher
+from risfleet.controller.collecting import Route
 from risfleet.hil.bench_check import BenchRefused
 from risfleet.hil.positioners import read_positions
+from risfleet.hil.recording import Recording, Watcher
 from risfleet.radio.pattern_files import PatternFile, read_patterns
 from risfleet.radio.sweeps import read_sweeps
 from risfleet.support.errors import InputError
