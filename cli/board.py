@@ -13,7 +13,7 @@ from . import board_sim
 from .options import Baud, Driver, Json, Mirrored, Port, RotationDeg
 
 app = typer.Typer(help="Talk to a board, or emulate one.", no_args_is_help=True)
-app.add_typer(board_sim.app, name="sim")
+app.add_typer(board_sim.app)
 
 
 @app.command("list")
@@ -66,7 +66,9 @@ def set_(
         str | None, typer.Option(metavar="AZ[,EL]", help="Steer there instead, in degrees from broadside.")
     ] = None,
     transmitter: Annotated[str, typer.Option(metavar="AZ[,EL]", help="Where the wave comes from.")] = "0,0",
-    frequency_hz: Annotated[float, typer.Option(min=1e6, max=1e13, help="For --angle.")] = 5.53e9,
+    frequency_hz: Annotated[
+        float | None, typer.Option(min=1e6, max=1e13, help="For --angle, if not the board's own.")
+    ] = None,
     pitch_mm: Annotated[
         str | None, typer.Option(metavar="ACROSS[,DOWN]", help="For --angle, if the driver has no pitch.")
     ] = None,
@@ -95,7 +97,7 @@ def set_(
         if pattern is not None:
             states = named_pattern(surface, pattern, pattern_id)
         else:
-            panel = mounted_panel(surface, frequency_hz, pitch)
+            panel = mounted_panel(surface, frequency_hz or surface.boards[0].frequency_hz, pitch)
             states = steered_pattern(panel, receiver_deg, transmitter_deg)
         surface.set_pattern(states)
     digits = as_hex(states, surface.state_count)

@@ -2,30 +2,29 @@
 
 import re
 import signal
-import sys
-import tempfile
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .options import Assignments, chosen_scenario
+from ..support.errors import InputError
+from .options import Assignments, chosen_changes
 
 if TYPE_CHECKING:
-    from ..controller.settings import Site
-    from ..firmware_sim.device import Device
-    from ..firmware_sim.opensourceris import EmulatedOpenSourceRis
-    from ..firmware_sim.power_meter import MeterServer
-    from ..firmware_sim.smp_board import EmulatedSmpBoard
+    from ..firmware_sim.emulator import Emulator
     from ..models.image import SurfaceShape
 
-app = typer.Typer(help="Run an emulated board. It prints `ready PORT` once it answers.", no_args_is_help=True)
+app = typer.Typer()
 
-Link = Annotated[Path | None, typer.Option(metavar="PATH", help="Serve on a pty, linked from this path.")]
-Tcp = Annotated[
-    int | None,
-    typer.Option(min=0, max=65535, metavar="PORT", help="Serve on this port of 127.0.0.1; 0 picks one."),
+Links = Annotated[
+    list[Path] | None,
+    typer.Option("--link", metavar="PATH", help="Serve on a pty, linked from this path. One for each tile."),
+]
+TcpPorts = Annotated[
+    list[int] | None,
+    typer.Option("--tcp", min=0, max=65535, metavar="PORT", help="Serve on this port of 127.0.0.1; 0 picks."),
 ]
 Baud = Annotated[int, typer.Option(min=0, help="Take as long as a line of this speed; 0 takes no time.")]
 Fault = Annotated[
@@ -62,39 +61,18 @@ SlotKb = Annotated[
 
 
 @app.command()
-def opensourceris(
-    link: Link = None,
-    tcp: Tcp = None,
+def sim(
+    board: Annotated[str, typer.Argument(metavar="BOARD", help="opensourceris, smp, qemu, or FILE.py:NAME.")],
+    links: Links = None,
+    tcp_ports: TcpPorts = None,
     baud: Baud = 0,
     fault: Fault = None,
-    serial_number: Annotated[int, typer.Option(min=0, max=999, help="The board's serial number.")] = 0,
-    meter: Meter = None,
-    scenario: MeterScenario = None,
-    site: MeterSite = None,
-    assignments: Assignments = None,
-    meter_fault: MeterFault = None,
-    measurement_s: MeasurementS = 0.0,
-) -> None:
-    """The OpenSourceRIS board with its stock firmware, true to the byte, and a meter that reads it."""
-    from ..firmware_sim.opensourceris import EmulatedOpenSourceRis
-
-    board, server = EmulatedOpenSourceRis(serial_number), None
-    _check_meter_options(meter, scenario, site, assignments, meter_fault, measurement_s)
-    if meter is not None:
-        metered = _metered_site(scenario, site, assignments, board.surface)
-        server = _meter_server(board, metered, meter, meter_fault, measurement_s)
-    _serve(board, link, tcp, baud, fault, server)
-
-
-@app.command()
-def smp(
-    link: Link = None,
-    tcp: Tcp = None,
+    serial_number: Annotated[
+        int | None, typer.Option(min=0, max=999, help="For opensourceris; 0 by default.")
+    ] = None,
     flash: Flash = None,
     surface: Surface = None,
     slot_kb: SlotKb = None,
-    baud: Baud = 0,
-    fault: Fault = None,
     meter: Meter = None,
     scenario: MeterScenario = None,
     site: MeterSite = None,
@@ -102,48 +80,50 @@ def smp(
     meter_fault: MeterFault = None,
     measurement_s: MeasurementS = 0.0,
 ) -> None:
-    """A board with risfleet's firmware, in Python, and a meter that reads it. It needs no toolchain."""
-    from ..firmware_sim.flash_file import FlashFile
-    from ..firmware_sim.smp_board import EmulatedSmpBoard
+    """Run an emulated board, and a meter that reads it. It prints `ready PORT` once it answers."""
+    from ..firmware_sim.device import BoardKind
+    from ..firmware_sim.emulator import Emulator
+    from ..firmware_sim.faults import Faults
 
-    shape, metered, server = _shape(surface), None, None
-    _check_meter_options(meter, scenario, site, assignments, meter_fault, measurement_s)
+    if meter is None and any((scenario, site, assignments, meter_fault, measurement_s)):
+        raise typer.BadParameter("the meter's options need it", param_hint="--meter")
+    kind, shape, faults = BoardKind(board), _shape(surface), Faults.from_options(fault or ())
+    metered, tiles = None, 1
     if meter is not None:
-        from ..fleet.bench.emulation import board_shape
+        from ..firmware_sim.power_meter import MeterServer
+        from ..fleet.bench.emulation import board_shape, emulated_meter, metered_site, site_tiles
 
-        metered = _metered_site(scenario, site, assignments, shape)
-        shape = board_shape(metered)
-    with FlashFile(flash, shape, slot_kb and 1024 * slot_kb) as file:
-        board = EmulatedSmpBoard(file)
+        metered = metered_site(kind, scenario, site, shape, chosen_changes(assignments, None))
+        shape, tiles = board_shape(metered) if kind.takes("surface") else None, len(site_tiles(metered))
+    places = _places(links or [], tcp_ports or [], tiles)
+    with ExitStack() as stack:
+        options = {"serial_number": serial_number, "surface": shape, "slot_kb": slot_kb}
+        files = [
+            flash.with_stem(f"{flash.stem}-{tile + 1}") if flash and tiles > 1 else flash
+            for tile in range(tiles)
+        ]
+        devices = [stack.enter_context(kind.emulated(flash=file, **options)) for file in files]
+        lines = []
         if metered:
-            server = _meter_server(board, metered, meter or 0, meter_fault, measurement_s)
-        _serve(board, link, tcp, baud, fault, server)
+            server = MeterServer(emulated_meter(devices, metered, meter_fault), meter or 0, measurement_s)
+            lines.append(f"meter {stack.enter_context(server).resource}")
+        emulators = [
+            stack.enter_context(Emulator(device, link=link, tcp_port=port, baud=baud, faults=faults))
+            for device, (link, port) in zip(devices, places, strict=True)
+        ]
+        _serve(emulators, [*(f"ready {emulator.port}" for emulator in emulators), *lines], board)
 
 
-@app.command()
-def qemu(
-    link: Link = None,
-    tcp: Tcp = None,
-    flash: Flash = None,
-    surface: Surface = None,
-    slot_kb: SlotKb = None,
-    baud: Baud = 0,
-    fault: Fault = None,
-) -> None:
-    """The C firmware itself, built now and run on QEMU's Cortex-M4."""
-    from ..firmware.build import build_firmware
-    from ..firmware_sim.flash_file import FlashFile
-    from ..firmware_sim.qemu_board import QemuBoard, mps2_options
-    from ..support.errors import RisfleetError
-
-    if sys.platform == "win32":
-        raise RisfleetError("QEMU cannot keep its flash in a file on Windows; use `board sim smp`, or WSL")
-    with (
-        FlashFile(flash, _shape(surface), slot_kb and 1024 * slot_kb) as file,
-        tempfile.TemporaryDirectory() as folder,
-        QemuBoard(build_firmware("mps2-an386", Path(folder)), mps2_options(file)) as board,
-    ):
-        _serve(board, link, tcp, baud, fault)
+def _places(links: list[Path], tcp_ports: list[int], tiles: int) -> list[tuple[Path | None, int]]:
+    """The link or the TCP port of each tile."""
+    if bool(links) == bool(tcp_ports):
+        raise InputError("give either --link PATH or --tcp PORT")
+    if tcp_ports == [0]:
+        tcp_ports = [0] * tiles
+    if len(links or tcp_ports) != tiles:
+        wanted = f"the site has {tiles} tiles" if tiles > 1 else "there is one board"
+        raise InputError(f"{wanted}; give one --link or --tcp for each board, row by row")
+    return [(link, 0) for link in links] or [(None, port) for port in tcp_ports]
 
 
 def _shape(surface: str | None) -> SurfaceShape | None:
@@ -156,52 +136,13 @@ def _shape(surface: str | None) -> SurfaceShape | None:
     return SurfaceShape(*map(int, match.groups("1")))
 
 
-def _check_meter_options(meter: int | None, *its_options: object) -> None:
-    if meter is None and any(its_options):
-        raise typer.BadParameter("the meter's options need it", param_hint="--meter")
+def _serve(emulators: list[Emulator], lines: list[str], board: str) -> None:
+    """Print `lines`, and wait for Ctrl-C, SIGTERM or an emulator's failure."""
+    from ..support.user_code import blamed_on
 
-
-def _metered_site(
-    scenario: str | None, name: str | None, assignments: list[str] | None, shape: SurfaceShape | None
-) -> Site:
-    from ..fleet.bench.emulation import site_for_board
-
-    return site_for_board(chosen_scenario(scenario or "bench", assignments), name, shape)
-
-
-def _meter_server(
-    board: EmulatedOpenSourceRis | EmulatedSmpBoard,
-    site: Site,
-    port: int,
-    fault: MeterFault,
-    measurement_s: float,
-) -> MeterServer:
-    from ..firmware_sim.power_meter import MeterServer
-    from ..fleet.bench.emulation import emulated_meter
-
-    return MeterServer(emulated_meter(board, site, fault), port, measurement_s)
-
-
-def _serve(
-    device: Device,
-    link: Path | None,
-    tcp: int | None,
-    baud: int,
-    faults: list[str] | None,
-    meter: MeterServer | None = None,
-) -> None:
-    """Print `ready PORT`, and serve until Ctrl-C or SIGTERM."""
-    from ..firmware_sim.emulator import Emulator
-    from ..firmware_sim.faults import Faults
-    from ..support.errors import InputError
-
-    with ExitStack() as stack:
-        meter_line = f"\nmeter {stack.enter_context(meter).resource}" if meter else ""
-        if (link is None) == (tcp is None):
-            raise InputError("give either --link PATH or --tcp PORT")
-        chances = Faults.from_options(faults or ())
-        emulator = Emulator(device, link=link, tcp_port=tcp or 0, baud=baud, faults=chances)
-        signal.signal(signal.SIGTERM, lambda *_: emulator.stop())
-        with suppress(KeyboardInterrupt):
-            print(f"ready {emulator.port}{meter_line}", flush=True)
-            emulator.serve()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), blamed_on(board):
+        print("\n".join(lines), flush=True)
+        while not (failures := [emulator.failure for emulator in emulators if emulator.failure]):
+            time.sleep(0.1)
+        raise failures[0]

@@ -125,6 +125,16 @@ class SiteSettings(Settings):
         }
         return {key for source, keys in only_for.items() if source != self.source for key in keys}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _board_follows_surface(cls, values: Any) -> Any:
+        """A surface that names a board also names its driver."""
+        if isinstance(values, dict) and isinstance(board := values.get("board"), dict):
+            surface = values.get("surface")
+            if isinstance(name := surface.get("model") if isinstance(surface, dict) else surface, str):
+                return values | {"board": {"driver": name} | board}
+        return values
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if misplaced := sorted(self.unused_keys & self.model_fields_set):
@@ -173,7 +183,8 @@ class Site:
             if board.sideways:
                 panel = replace(panel, pitch_across_m=panel.pitch_down_m, pitch_down_m=panel.pitch_across_m)
             if not (self.settings.surface.rows or self.settings.surface.columns):
-                panel = replace(panel, rows=panel.rows * board.grid[0], columns=panel.columns * board.grid[1])
+                rows, columns = (panel.columns, panel.rows) if board.sideways else (panel.rows, panel.columns)
+                panel = replace(panel, rows=rows * board.grid[0], columns=columns * board.grid[1])
         return panel
 
     @cached_property

@@ -35,13 +35,15 @@ class Emulator:
     ) -> None:
         self.device = device
         self.line = Line(device, baud, faults)
+        self.failure: Exception | None = None
+        """What the device raised, if that has ended the `with` block's thread."""
         self._endpoint: Endpoint = TcpEndpoint(tcp_port) if link is None else PtyEndpoint(link)
         self.port = self._endpoint.port
         self._relay = device if isinstance(device, RelayDevice) else None
         self._last_sent_at = -math.inf
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self.serve, daemon=True)
+        self._thread = threading.Thread(target=self._serve_until_failure, daemon=True)
 
     def serve(self) -> None:
         """Answer hosts until `stop` is called or an exception, such as Ctrl-C, arrives."""
@@ -54,6 +56,12 @@ class Emulator:
                 self._exchange()
         finally:
             self._endpoint.close()
+
+    def _serve_until_failure(self) -> None:
+        try:
+            self.serve()
+        except Exception as error:
+            self.failure = error
 
     def _exchange(self) -> None:
         with self._lock:
@@ -101,6 +109,8 @@ class Emulator:
         self._thread.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *raised: object) -> None:
         self.stop()
         self._thread.join(timeout=5)
+        if self.failure and not any(raised):
+            raise self.failure

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("risfleet")
     group.addoption("--ris-port", metavar="PORT", help="give ris_board the real board on this port")
-    group.addoption("--ris-driver", default="opensourceris", metavar="NAME", help="that board's driver")
+    group.addoption("--ris-driver", default="opensourceris", metavar="NAME", help="the kind of board")
 
 
 @pytest.fixture
@@ -24,16 +24,14 @@ def ris_board(request: pytest.FixtureRequest) -> Iterator[Board]:
     """An open board. Its pattern is put back after the test."""
     from ..hil.drivers import open_board
     from ..support.errors import RisfleetError
+    from .device import BoardKind
     from .emulator import Emulator
-    from .opensourceris import EmulatedOpenSourceRis
 
     port, driver = request.config.getoption("--ris-port"), request.config.getoption("--ris-driver")
     with ExitStack() as stack:
-        if port is None:
-            if driver != "opensourceris":
-                pytest.fail("--ris-driver needs --ris-port; see `risfleet board sim`", pytrace=False)
-            port = stack.enter_context(Emulator(EmulatedOpenSourceRis())).port
         try:
+            if port is None:
+                port = stack.enter_context(Emulator(stack.enter_context(BoardKind(driver).emulated()))).port
             board = stack.enter_context(open_board(port, driver))
         except RisfleetError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,10 +52,14 @@ class Board(Closable, ABC):
 
     A driver supplies `identify`, `send_pattern` and `fetch_pattern`. Each makes one attempt and raises
     `LinkFault` if that goes wrong; this class then resynchronises or reconnects, and tries again for up
-    to `patience_s`.
+    to `patience_s`. With `panel` and `emulator`, the one class also names the board's surface and stand-in.
     """
 
     baud: ClassVar[int] = 115_200
+    frequency_hz: ClassVar[float] = 5.53e9
+    """The frequency that the board is made for."""
+    emulator: ClassVar[Callable[..., Any] | None] = None
+    """Makes a `firmware_sim.device.Device` that stands in for the board, or a context manager of one."""
     usb_product: ClassVar[str | None] = None
     """The USB product string by which `board list` knows the board."""
     ready_line: ClassVar[bytes | None] = None
@@ -99,9 +103,10 @@ class Board(Closable, ABC):
         """After a fault, make sure that no reply to an earlier command is still to come."""
         self.identify()
 
-    def panel(self, frequency_hz: float) -> Panel:
-        """The board's pitch and reflections, for steering to an angle."""
-        raise InputError(f"the driver does not know the pitch of {self.info.name}; give --pitch-mm")
+    @classmethod
+    def panel(cls, frequency_hz: float) -> Panel | None:
+        """The board's size, pitch and reflections, if all boards of its kind share them."""
+        return None
 
     def set_pattern(self, states: States, *, read_back: bool | None = None) -> None:
         """Give each element its state, row by row. Returns once the pattern is in force, or raises."""

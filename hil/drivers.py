@@ -2,29 +2,22 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 
 from serial.tools.list_ports import comports
 
-from ..support.errors import InputError, suggestion
-from ..support.user_code import load_callable
+from ..support.entry_points import BOARDS, installed, load_named
+from ..support.errors import InputError
 from .board import Board
-
-ENTRY_POINT_GROUP = "risfleet.boards"
 
 
 def driver_names() -> list[str]:
     """The drivers that installed packages offer."""
-    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+    return list(installed(BOARDS))
 
 
 def find_driver(name: str) -> type[Board]:
     """The class for an installed driver's name, or for `FILE.py:CLASS` or `MODULE:CLASS`."""
-    installed = {entry.name.lower(): entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
-    reference = installed.get(name.lower(), name)
-    if ":" not in reference:
-        raise InputError(f"unknown driver {name!r}; {suggestion(name, installed)}")
-    driver = load_callable(reference)
+    driver = load_named(BOARDS, name, "driver")
     if not (isinstance(driver, type) and issubclass(driver, Board)):
         raise InputError(f"driver {name!r} must be a subclass of risfleet.hil.board.Board")
     if missing := sorted(driver.__abstractmethods__):

@@ -43,7 +43,9 @@ def mounted_panel(
         across_m, down_m = pitch_mm[0] / 1e3, pitch_mm[1] / 1e3
         states = ideal_states(bits_for(surface.state_count))
         return Panel(surface.rows, surface.columns, across_m, down_m, frequency_hz, states)
-    panel = surface.boards[0].panel(frequency_hz)
+    board = surface.boards[0]
+    if (panel := board.panel(frequency_hz)) is None:
+        raise InputError(f"the driver does not know the pitch of {board.info.name}; give --pitch-mm")
     if surface.settings.sideways:
         panel = dataclasses.replace(
             panel, pitch_across_m=panel.pitch_down_m, pitch_down_m=panel.pitch_across_m

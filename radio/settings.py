@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
+from ..support.entry_points import BOARDS, load_named
+from ..support.errors import InputError
 from ..support.settings import Settings
-from ..support.user_code import CodeReference
-from .opensourceris import SIDE, opensourceris_panel
+from ..support.user_code import CodeReference, blamed_on
 from .panel import SPEED_OF_LIGHT_M_PER_S, Panel, ideal_states, phasor
 
 MAX_ELEMENTS = 16_384
@@ -77,10 +78,23 @@ class MeasuredState(Settings):
     phase_deg: float
 
 
+def board_panel(name: str, frequency_hz: float | None = None) -> Panel:
+    """The surface of the board called `name`, by default at the frequency that it is made for."""
+    board: Any = load_named(BOARDS, name, "board")
+    with blamed_on(name):
+        panel = board.panel(frequency_hz or board.frequency_hz) if hasattr(board, "panel") else None
+    if not isinstance(panel, Panel):
+        raise InputError(
+            f"{name} names no surface; describe one, or give its class a `panel`"
+        )
+    return panel
+
+
 class SurfaceSettings(Settings):
     """A known board by name, or a grid with a pitch and with ideal or measured states."""
 
-    model: Literal["opensourceris"] | None = None
+    model: CodeReference | None = None
+    """An installed board, or the user's own as `FILE.py:CLASS`."""
     rows: int | None = Field(default=None, ge=1)
     columns: int | None = Field(default=None, ge=1)
     pitch_wavelengths: PositiveFloat | None = None
@@ -92,7 +106,7 @@ class SurfaceSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _accept_a_name(cls, values: Any) -> Any:
-        return {"model": values.lower()} if isinstance(values, str) else values
+        return {"model": values if ":" in values else values.lower()} if isinstance(values, str) else values
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
@@ -105,18 +119,25 @@ class SurfaceSettings(Settings):
             raise ValueError("give either pitch_wavelengths or pitch_mm")
         elif (self.bits is None) == (self.states is None):
             raise ValueError("give either bits or states")
-        if self.elements > MAX_ELEMENTS:
+        try:
+            elements = self.elements
+        except InputError as error:
+            raise ValueError(str(error)) from error
+        if elements > MAX_ELEMENTS:
             raise ValueError(f"rows × columns is over the limit of {MAX_ELEMENTS:,} elements")
         return self
 
     @property
     def elements(self) -> int:
-        return (self.rows or SIDE) * (self.columns or SIDE)
+        if self.model:
+            board = board_panel(self.model)
+            return (self.rows or board.rows) * (self.columns or board.columns)
+        return (self.rows or 0) * (self.columns or 0)
 
     def panel(self, frequency_hz: float) -> Panel:
         """The surface at one frequency. With a model, rows and columns describe a tiling of such boards."""
         if self.model:
-            board = opensourceris_panel(frequency_hz)
+            board = board_panel(self.model, frequency_hz)
             rows, columns = self.rows or board.rows, self.columns or board.columns
             return Panel(rows, columns, board.pitch_across_m, board.pitch_down_m, frequency_hz, board.states)
         if self.pitch_mm:

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from risfleet.boards.opensourceris import OpenSourceRis
 from risfleet.firmware_sim.device import Reply
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
 from risfleet.hil.board_checks import check_board
-from risfleet.hil.opensourceris import OpenSourceRis
 
 CHECKS = ["identity", "read-back", "walking bits", "junk", "latency", "link", "restore"]
 

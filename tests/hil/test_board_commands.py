@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from risfleet.boards.opensourceris import opensourceris_panel
 from risfleet.firmware_sim.device import Reply
 from risfleet.hil.board_checks import check_board
 from risfleet.hil.drivers import find_driver, open_board
 from risfleet.hil.patterns import as_hex, named_pattern, picture
 from risfleet.hil.settings import BoardSettings
 from risfleet.hil.surface import BoardSurface
-from risfleet.radio.opensourceris import opensourceris_panel
 from risfleet.support.errors import InputError
 
 LEFT_HALF = "0x" + "FF00" * 16

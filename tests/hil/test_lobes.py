@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import find_peaks
 
-from risfleet.radio.opensourceris import opensourceris_panel
+from risfleet.boards.opensourceris import opensourceris_panel
 from risfleet.radio.pattern_files import read_patterns
 
 ALL_ON = 2

@@ -3,11 +3,11 @@ import socket
 import numpy as np
 import pytest
 
+from risfleet.boards.opensourceris import opensourceris_panel
 from risfleet.firmware_sim.power_meter import EmulatedMeter, MeterServer
 from risfleet.hil.meters import PowerMeter, open_meter, parse_values
 from risfleet.hil.settings import MeterSettings
 from risfleet.radio.emulation import SimulatedLink
-from risfleet.radio.opensourceris import opensourceris_panel
 from risfleet.radio.settings import ImpairmentSettings, RadioSettings
 from risfleet.support.errors import HardwareError, InputError
 

@@ -7,9 +7,9 @@ import pytest
 import serial
 import serial.rfc2217
 
+from risfleet.boards.opensourceris import OpenSourceRis
 from risfleet.firmware_sim.device import Reply
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
-from risfleet.hil.opensourceris import OpenSourceRis
 from risfleet.support.errors import HardwareError, InputError
 
 

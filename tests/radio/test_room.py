@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from risfleet.boards.opensourceris import opensourceris_panel
 from risfleet.fleet.scenario import Scenario
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.radio.channel import draw_receivers, line_of_sight, path_amplitude, reference_amplitude
-from risfleet.radio.opensourceris import opensourceris_panel
 from risfleet.radio.room import draw_in_room, receiver_points, receivers_at
 from risfleet.radio.room_settings import RoomSettings
 from risfleet.radio.settings import RadioSettings

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from risfleet.boards.opensourceris import opensourceris_panel
 from risfleet.radio.channel import draw_channels, draw_receivers, line_of_sight, rate_bit_per_s
 from risfleet.radio.codebook import Codebook, steering_beams
 from risfleet.radio.emulation import SimulatedBench, SimulatedLink
-from risfleet.radio.opensourceris import opensourceris_panel
 from risfleet.radio.settings import CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
 from risfleet.support.errors import InputError
 from risfleet.support.probe import Probe
