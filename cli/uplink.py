@@ -39,10 +39,14 @@ def _settings(scenario: str | None, changes: list[str] | None) -> UplinkSettings
     return load_uplink_settings(scenario, changes or [])
 
 
-def _strict_or_the_papers(strict: bool, changes: list[str] | None) -> bool:
+def _strict_or_the_papers(strict: bool, settings: UplinkSettings, changes: list[str] | None) -> bool:
     """Training and comparing reproduce the paper unless the command line says otherwise, and say so."""
     from ..fleet.overrides import parse_assignments
 
+    if not settings.estimation.is_exact:
+        raise InputError(
+            "the paper's study takes exact channels; leave out `estimation`, or use `uplink plan`"
+        )
     typed = {key.removeprefix("uplink."): value for key, value in parse_assignments(changes or []).items()}
     if not (strict := strict or typed.get("schedule.strict") is True):
         typer.echo(
@@ -64,6 +68,9 @@ def _check_new(out: Path) -> None:
 def draw(
     out: Annotated[Path, typer.Option(metavar="CHANNELS.npz", help="The file to write.")],
     draws: Draws = 200,
+    estimates: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Also write them with the errors of `estimation`.")
+    ] = None,
     seed: Seed = 0,
     scenario: Scenario = None,
     changes: Changes = None,
@@ -71,10 +78,18 @@ def draw(
     """Draw channels from the scenario's layout, and write them to a file."""
     from ..uplink.channel_files import write_channels
     from ..uplink.channels import seeded_draws
+    from ..uplink.model import channel_errors
 
-    layout = _settings(scenario, changes).layout
+    settings = _settings(scenario, changes)
+    layout, errors = settings.layout, channel_errors(settings)
     _check_new(out)
-    write_channels(out, seeded_draws(layout, draws, seed))
+    true = seeded_draws(layout, draws, seed)
+    if estimates:
+        _check_new(estimates)
+        if errors is None or estimates.resolve() == out.resolve():
+            raise InputError("--estimates needs a file of its own, and --set estimation.error_db=DB")
+        write_channels(estimates, errors.seeded_estimates(true, seed))
+    write_channels(out, true)
     print(f"Wrote {out}: n = {draws}, K = {len(layout.devices_m)}, M = {layout.elements}.")
 
 
@@ -84,8 +99,12 @@ def plan(
         Path, typer.Argument(metavar="CHANNELS.npz", help="h_kr, h_rb, h_re, h_kb and h_ke.")
     ],
     planner: Annotated[
-        str, typer.Option(help="solver; a baseline on it (fba, rds, random-phases); or an agent's ONNX file.")
-    ] = "solver",
+        str | None,
+        typer.Option(help="solver; a baseline on it (fba, rds, random-phases); or an agent's ONNX file."),
+    ] = None,
+    true: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Judge the plans on these true channels.")
+    ] = None,
     bits: Annotated[
         int | None,
         typer.Option(
@@ -116,18 +135,20 @@ def plan(
     """
     from ..uplink.channel_files import read_channels
     from ..uplink.model import Problem
-    from ..uplink.planners import open_scheme
-    from .uplink_plans import plans_as_json, plans_as_lines
+    from ..uplink.planners import judge_all, open_scheme
+    from .uplink_plans import judged_lines, plans_as_json, plans_as_lines
 
     settings, draws = _settings(scenario, changes), read_channels(channels)
-    problem = Problem.from_settings(settings, draws[0].devices, strict=strict, required=require or ())
-    strict, bits = problem.strict, settings.schedule.phase_bits if bits is None else bits
-    outcomes = list(open_scheme(planner, bits).plan_all(problem, draws, seed))
-    print(
-        json.dumps(plans_as_json(outcomes, strict))
-        if as_json
-        else "\n".join(plans_as_lines(outcomes, strict))
+    problem = Problem.from_settings(
+        settings, draws[0].devices, strict=strict, required=require or (), draws=draws
     )
+    strict, bits = problem.strict, settings.schedule.phase_bits if bits is None else bits
+    outcomes = list(open_scheme(planner or settings.schedule.planner, bits).plan_all(problem, draws, seed))
+    judged = judge_all(problem, outcomes, draws, read_channels(true)) if true else None
+    if as_json:
+        print(json.dumps(plans_as_json(outcomes, strict) | ({"on_true_channels": judged} if judged else {})))
+    else:
+        print("\n".join([*plans_as_lines(outcomes, strict), *judged_lines(judged)]))
     if failed := [outcome for outcome in outcomes if not outcome.feasible]:
         constraints = ", ".join(sorted({name for outcome in failed for name in outcome.violations}))
         message = (
@@ -168,7 +189,7 @@ def train(
     from .progress import progress_bar
 
     settings = _settings(scenario, changes)
-    strict = _strict_or_the_papers(strict, changes)
+    strict = _strict_or_the_papers(strict, settings, changes)
     fixed = read_channels(channels)[0] if Path(channels).suffix else None
     values = {
         "algorithm": algorithm.lower(),
@@ -220,7 +241,8 @@ def compare(
     from ..uplink.comparison import Comparison
     from .progress import progress_bar
 
-    settings, strict = _settings(scenario, changes), _strict_or_the_papers(strict, changes)
+    settings = _settings(scenario, changes)
+    strict = _strict_or_the_papers(strict, settings, changes)
     comparison = Comparison(settings, draws, seed, strict)
     training = AgentSettings.parse({"episodes": episodes, "strict": strict}, "uplink compare")
     with progress_bar("agents") as show:

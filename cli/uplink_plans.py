@@ -22,6 +22,7 @@ def _as_json(outcome: Outcome) -> dict[str, Any]:
         "x": outcome.plan.x.astype(int).tolist(),
         "b": outcome.plan.b.tolist(),
         "theta": outcome.plan.theta.tolist(),
+        **({} if outcome.plan.redundancy is None else {"redundancy": outcome.plan.redundancy.tolist()}),
         "latency_s": outcome.latency_s,
         "secret_fraction": outcome.secret_fraction,
     }
@@ -45,6 +46,13 @@ def plans_as_lines(outcomes: Sequence[Outcome], strict: bool) -> Iterator[str]:
         if not strict:
             least = min(outcome.secret_fraction for outcome in feasible)
             yield f"As little as {least:.2%} of an upload is secret; --strict protects all of it."
+
+
+def judged_lines(judged: dict[str, Any] | None) -> Iterator[str]:
+    if judged:
+        took = f", with a median of {judged['latency_s']:.4f} s" if judged["feasible"] else ""
+        yield f"On the true channels, {judged['feasible']} of {judged['plans']} are feasible{took}."
+        yield f"{judged['leaked_uploads']} of {judged['uploads']} uploads leak."
 
 
 def load_uplink_settings(scenario: str | None, assignments: Iterable[str] = ()) -> UplinkSettings:

@@ -49,7 +49,9 @@ def set_value(tables: dict[str, Any], key: str, value: Any) -> None:
         value = str(
             Path(value).expanduser().absolute()
         )  # The user typed it here, not in the scenario's folder.
-    elif isinstance(value, str) and value.rpartition(":")[0].endswith(".py"):
+    elif isinstance(value, str) and (
+        value.rpartition(":")[0].endswith(".py") or value.lower().endswith(".onnx")
+    ):
         value = str(Path(value).expanduser().absolute())
     targets, rest = [tables], key
     if key.startswith("site.") and isinstance(sites := tables.get("site"), list):

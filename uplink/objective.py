@@ -31,6 +31,8 @@ class Link(NamedTuple):
     secrecy: Floats
     """(K,) the secrecy rate that is needed, in nats for each hertz of the whole band."""
     compute_s: Floats
+    margin: Floats
+    """(2K,) added to a jammer's `snr` at the base station, and to a participant's at the eavesdropper."""
     strict: bool
     equal_shares: bool
 
@@ -44,12 +46,15 @@ def make_link(problem: Problem, channels: Channels, equal_shares: bool) -> Link:
             "a path is over 300 dB above the noise; check the units of channels, power and noise"
         )
     nats_per_hz = math.log(2) / problem.bandwidth_hz
+    # The power of a complex Gaussian error passes −ln(p) times its mean with a chance of p.
+    tail = -math.log(problem.errors.leak_risk / problem.least_participants) if problem.errors else 0.0
     return Link(
         real=np.ascontiguousarray(paths.real),
         imag=np.ascontiguousarray(paths.imag),
         upload=problem.model_bits * nats_per_hz,
         secrecy=problem.min_secrecy_bps * nats_per_hz * _SECRECY_MARGIN,
         compute_s=problem.compute_s,
+        margin=(problem.error_snr(channels) * [[1], [tail]]).ravel(),
         strict=problem.strict,
         equal_shares=equal_shares,
     )
@@ -72,20 +77,21 @@ def combine(link: Link, cos: Floats, sin: Floats, field: Floats, snr: Floats) ->
 
 
 @inner
-def _rates(x: Mask, snr: Floats, noise: float, scratch: Floats) -> tuple[float, float, int]:
+def _rates(link: Link, x: Mask, snr: Floats, noise: float, scratch: Floats) -> tuple[float, float, int]:
     """Fill RATE and SECRECY; return both receivers' jamming plus noise, and the number of participants."""
     devices = len(x)
     at_station = at_eavesdropper = noise
     participants = devices
     for k in range(devices):
         if not x[k]:
-            at_station += snr[k]
+            at_station += snr[k] + link.margin[k]
             at_eavesdropper += snr[devices + k]
             participants -= 1
     for k in range(devices):
         if x[k]:
             scratch[RATE, k] = math.log(1 + snr[k] / at_station)
-            scratch[SECRECY, k] = scratch[RATE, k] - math.log(1 + snr[devices + k] / at_eavesdropper)
+            overheard = snr[devices + k] + link.margin[devices + k]
+            scratch[SECRECY, k] = scratch[RATE, k] - math.log(1 + overheard / at_eavesdropper)
     return at_station, at_eavesdropper, participants
 
 
@@ -117,7 +123,7 @@ def _split(link: Link, x: Mask, scratch: Floats) -> tuple[float, float]:
 @inner
 def exact_latency(link: Link, x: Mask, snr: Floats, scratch: Floats) -> float:
     """The least latency of a secure plan, or infinity if there is none. Fills SHARE with its shares."""
-    participants = _rates(x, snr, 1.0, scratch)[2]
+    participants = _rates(link, x, snr, 1.0, scratch)[2]
     floors = slowest_s = 0.0
     for k in range(len(x)):
         if x[k]:
@@ -159,7 +165,7 @@ def smooth_cost(
     rate. `slopes` is the cost's gradient with respect to `snr`, and then to log `padding`.
     """
     devices = len(x)
-    at_station, at_eavesdropper, participants = _rates(x, snr, smoothing.noise, scratch)
+    at_station, at_eavesdropper, participants = _rates(link, x, snr, smoothing.noise, scratch)
     for k in range(devices):
         if x[k]:
             secrecy = scratch[SECRECY, k]
@@ -202,9 +208,10 @@ def smooth_cost(
             else:
                 by_rate = -by_air[k] / scratch[SENT, k]
             slopes[k] = (by_rate + by_secrecy) / (at_station + snr[k])
-            slopes[devices + k] = -by_secrecy / (at_eavesdropper + snr[devices + k])
+            overheard = snr[devices + k] + link.margin[devices + k]
+            slopes[devices + k] = -by_secrecy / (at_eavesdropper + overheard)
             by_station -= slopes[k] * snr[k] / at_station
-            by_eavesdropper -= slopes[devices + k] * snr[devices + k] / at_eavesdropper
+            by_eavesdropper -= slopes[devices + k] * overheard / at_eavesdropper
     for k in range(devices):
         if not x[k]:
             slopes[k], slopes[devices + k], by_air[k] = by_station, by_eavesdropper, 0.0

@@ -1,15 +1,18 @@
 """Choosing a planner by name, and planning many draws with it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, cast, get_args
+from statistics import median
+from typing import Any, Protocol, cast, get_args
+
+import numpy as np
 
 from ..support.errors import InputError, suggestion
 from ..support.seeding import random_stream
 from .baselines import Baseline, Held, hold
 from .channels import Channels
-from .model import Outcome, Problem
+from .model import Outcome, Problem, on_true_channels
 
 
 class Planner(Protocol):
@@ -27,10 +30,13 @@ class Scheme:
     def plan_all(self, problem: Problem, draws: Iterable[Channels], seed: int = 0) -> Iterator[Outcome]:
         """An outcome for each draw. `seed` fixes a baseline's random choices."""
         for index, channels in enumerate(draws):
-            held = None
-            if self.baseline:
-                held = hold(self.baseline, problem, channels.elements, random_stream(seed, "baseline", index))
-            yield self.planner.plan(problem, channels, held)
+            yield self.plan(problem, channels, seed, index)
+
+    def plan(self, problem: Problem, channels: Channels, seed: int, index: int) -> Outcome:
+        held = None
+        if self.baseline:
+            held = hold(self.baseline, problem, channels.elements, random_stream(seed, "baseline", index))
+        return self.planner.plan(problem, channels, held)
 
 
 def open_scheme(name: str = "solver", bits: int = 0) -> Scheme:
@@ -51,3 +57,27 @@ def open_scheme(name: str = "solver", bits: int = 0) -> Scheme:
             f"then give {word}.onnx as the planner"
         )
     raise InputError(f"unknown planner {name!r}; {suggestion(name, [*known, 'AGENT.onnx'])}")
+
+
+def judge_all(
+    problem: Problem, promised: Sequence[Outcome], estimates: Sequence[Channels], true: Sequence[Channels]
+) -> dict[str, Any]:
+    """What becomes of the feasible plans among those made on `estimates`. Latencies are medians."""
+    shapes = [(len(draws), draws[0].devices, draws[0].elements) for draws in (true, estimates)]
+    if shapes[0] != shapes[1]:
+        raise InputError(f"the true channels have n, K, M = {shapes[0]}, but the estimates {shapes[1]}")
+    pairs = [
+        (each, on_true_channels(problem, each, channels))
+        for each, channels in zip(promised, true, strict=True)
+        if each.feasible
+    ]
+    held = [outcome for _, outcome in pairs if outcome.feasible]
+    return {
+        "plans": len(pairs),
+        "feasible": len(held),
+        "secret_plans": sum(not outcome.leaked.any() for _, outcome in pairs),
+        "uploads": sum(int(np.count_nonzero(outcome.sent_bps)) for _, outcome in pairs),
+        "leaked_uploads": sum(int(outcome.leaked.sum()) for _, outcome in pairs),
+        "promised_latency_s": median(each.latency_s for each, _ in pairs) if pairs else None,
+        "latency_s": median(outcome.latency_s for outcome in held) if held else None,
+    }

@@ -1,11 +1,20 @@
 """The `[uplink]` table of a scenario. The defaults are the reference scenario of docs/uplink.md."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationInfo,
+    model_validator,
+)
 
-from ..support.settings import Settings
+from ..support.settings import Settings, path_from
 
 MAX_DEVICES = 256
 MAX_ELEMENTS = 16_384
@@ -15,10 +24,15 @@ def _as_sequence(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else (value,)
 
 
+def _agent_from_settings_folder(planner: str, info: ValidationInfo) -> str:
+    return str(path_from(Path(info.context or ""), planner)) if planner.lower().endswith(".onnx") else planner
+
+
 PerDevice = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
 """One value for all devices, or one for each."""
 PerDeviceOrZero = Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
 Point = tuple[float, float]
+LinkName = Literal["h_kr", "h_rb", "h_re", "h_kb", "h_ke"]
 
 
 class Layout(Settings):
@@ -61,9 +75,33 @@ class Convergence(Settings):
     """Ω: the number of rounds over which the bound is taken."""
 
 
+class Estimation(Settings):
+    """How well the planner knows the channels. With no error given, it knows them exactly."""
+
+    error_db: float | None = Field(default=None, ge=-100, le=0)
+    """The error's power on every link, relative to the link's mean power."""
+    link_errors_db: dict[LinkName, Annotated[float, Field(ge=-100, le=0)]] = Field(default_factory=dict)
+    """Another error for some links."""
+    margin: bool = True
+    """Plan for the error. Without this, the estimates are taken for the truth."""
+    leak_risk: float = Field(default=0.004, ge=1e-4, le=0.5)
+    """The chance, in one round, that the margin is too small for some upload."""
+
+    @property
+    def is_exact(self) -> bool:
+        return self.error_db is None and not self.link_errors_db
+
+    def share(self, link: str) -> float:
+        """The error's power on `link`, as a share of the link's."""
+        error_db = {str(name): db for name, db in self.link_errors_db.items()}.get(link, self.error_db)
+        return 0.0 if error_db is None else 10 ** (error_db / 10)
+
+
 class Schedule(Settings):
     """How each round is planned."""
 
+    planner: Annotated[str, AfterValidator(_agent_from_settings_folder)] = "solver"
+    """The solver, a baseline on it, or an agent's ONNX file."""
     strict: bool = True
     """Upload at the secrecy rate, which protects the whole upload."""
     eavesdropper: bool = True
@@ -90,6 +128,7 @@ class UplinkSettings(Settings):
     min_secrecy_bps: PerDeviceOrZero = (2e4,)
     layout: Layout = Layout()
     convergence: Convergence = Convergence()
+    estimation: Estimation = Estimation()
     schedule: Schedule = Schedule()
 
     def changed(self, changes: Mapping[str, Any]) -> Self:

@@ -14,7 +14,7 @@ from ..support.seeding import random_stream
 from .baselines import Held
 from .channels import Channels
 from .continuous import optimise_phases
-from .model import Mask, Outcome, Plan, Problem, assess, nearest_states, phases_of, rounded
+from .model import Mask, Outcome, Plan, Problem, assess, nearest_states, phases_of, rounded, safe_redundancy
 from .objective import best_splits, make_link
 from .quantised import optimise_states
 
@@ -118,8 +118,13 @@ class _Search:
 
     def best_plan(self) -> Plan:
         """The best plan; without a secure one, equal shares, for the model to name what fails."""
-        x, snr = self.best_x.copy(), self._snr(self.best_theta)
-        latency_s, shares = best_splits(self.link, x[None], snr, snr)
+        x, snr, link = self.best_x.copy(), self._snr(self.best_theta), self.link
+        if self.problem.errors:
+            # The search allowed for the eavesdropper roughly. The band is split for the very margin.
+            devices = len(x)
+            snr[devices:] = 2 ** safe_redundancy(self.problem, self.channels, x, self.best_theta) - 1
+            link = link._replace(margin=link.margin * (np.arange(2 * devices) < devices))
+        latency_s, shares = best_splits(link, x[None], snr, snr)
         b = shares[0] if latency_s[0] < math.inf else x
         return Plan(x, b / b.sum(), self.best_theta)
 

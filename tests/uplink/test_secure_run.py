@@ -75,3 +75,13 @@ def test_drfa_sends_two_models():
 def test_each_site_needs_a_position():
     with pytest.raises(InputError, match="a position for each of the 5 sites"):
         load_scenario("secure-uplink", {"uplink.layout.devices_m": [[1, 1]]})
+
+
+def test_a_run_is_judged_on_the_true_channels():
+    def fractions(margin):
+        rounds = select(30, **{"uplink.estimation.error_db": -20, "uplink.estimation.margin": margin})
+        return [record["secret_fraction"] for sites, record in rounds if sites]
+
+    assert fractions(True) == pytest.approx([1] * len(fractions(True)))
+    assert len(fractions(True)) > 24
+    assert np.median(fractions(False)) < 1
