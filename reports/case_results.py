@@ -65,12 +65,16 @@ class CaseResult[Planned: Case = Case]:
         points = zip(*(run["curve"] for run in self.runs), strict=True) if not self.failures else ()
         return [Estimate.of(point[key] for point in seeds) for seeds in points]
 
-    def exchanges_to(self, worst_accuracy: float) -> list[int | None]:
-        """For each run, the exchanges up to the test from which on every site held this accuracy."""
-        counts: list[int | None] = []
+    def method(self, name: str, key: str) -> Estimate | None:
+        """A figure of the sites' own `model`, or of a steering baseline."""
+        return None if self.failures else Estimate.of(run["methods"][name][key] for run in self.runs)
+
+    def cost_to(self, worst_accuracy: float, cost: str = "exchanges") -> list[float | None]:
+        """For each run, the `cost` up to the test from which on every site held this accuracy."""
+        counts: list[float | None] = []
         for run in self.runs:
             held = list(takewhile(lambda at: at["worst_accuracy"] >= worst_accuracy, reversed(run["curve"])))
-            counts.append(held[-1]["exchanges"] if held else None)
+            counts.append(held[-1][cost] if held else None)
         return counts + [None] * len(self.failures)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .case_results import POOLED, CaseResult, Estimate, value_text
-from .charts import Chart, Line
+from .charts import MAX_LINES, Chart, Line
 from .pages import Section, Table
 
 _QUALITIES = {
@@ -13,7 +13,13 @@ _QUALITIES = {
     "accuracy_sd": ("Spread over sites", "Standard deviation, points", 100),
     "worst_loss_db": ("Worst site's loss", "dB", 1),
 }
-_COSTS = {"rounds": ("Rounds", 1.0), "exchanges": ("Exchanges", 1.0), "bytes": ("MB, up and down", 1e-6)}
+_COSTS = {
+    "rounds": ("Rounds", 1.0),
+    "exchanges": ("Exchanges", 1.0),
+    "bytes": ("MB, up and down", 1e-6),
+    "air_time_s": ("Seconds on the air", 1.0),
+}
+_REACHED = {"exchanges": ",.0f", "bytes": ",.2f", "air_time_s": ",.2f"}
 _COLUMNS = {
     "mean_accuracy": ("mean, %", ".1f", 100),
     "worst_accuracy": ("worst, %", ".1f", 100),
@@ -33,50 +39,91 @@ def comparison_sections(results: Sequence[CaseResult], targets: Sequence[float])
     ]
     if any(result.case.algorithm == POOLED for result in results):
         text.append("Pooled trains on all sites' samples in one place, with the same step size and count.")
-    sections = [Section("Results", text, [final_table("At the end", named), reach_table(named, targets)])]
+    costs = [cost for cost in _COSTS if any(result.estimate(cost) for result in results)]
+    reached = [reach_table(named, targets, cost) for cost in costs if cost in _REACHED]
+    sections = [
+        Section("Results", text, [final_table("At the end", named), *_steering_tables(results), *reached])
+    ]
     if charts := _sweep_charts(results):
         sections.append(Section("By setting", [], charts))
     settings: dict[str, dict[str, CaseResult]] = {}
     for result in results:
         settings.setdefault(result.case.setting_text, {})[result.case.algorithm] = result
+    if len(settings) > 1 and len(results) <= MAX_LINES:
+        sections.append(Section("Every setting", [], curve_charts(named, costs[2:])))
     for setting, by_algorithm in list(settings.items())[:_SETTINGS_DRAWN]:
-        charts = curve_charts(by_algorithm, list(_COSTS) if len(settings) == 1 else ["exchanges"])
+        charts = curve_charts(by_algorithm, costs if len(settings) == 1 else ["exchanges"])
         title = f"Learning at {setting}" if setting else "Learning"
         sections.append(Section(title, ["The global model, before any fine-tuning."], charts))
     return sections
 
 
 def final_table(title: str, results: Named) -> Table:
+    costs_shown = {"exchanges": "exchanges", "bytes": "MB"}
+    if any(result.estimate("air_time_s") for result in results.values()):
+        costs_shown["air_time_s"] = "air time, s"
+
     def cells(result: CaseResult) -> list[str]:
         if result.failures:
             return [
                 f"{len(result.failures)} of {len(result.failures) + len(result.runs)} failed",
-                *["-"] * (len(_COLUMNS) + 1),
+                *["-"] * (len(_COLUMNS) + len(costs_shown) - 1),
             ]
         figures = [(result.estimate(key), spec, scale) for key, (_, spec, scale) in _COLUMNS.items()]
-        costs = [(result.estimate(key), _COSTS[key][1]) for key in ("exchanges", "bytes")]
+        costs = [(result.estimate(key), _COSTS[key][1], _REACHED[key]) for key in costs_shown]
         return [figure.text(spec, scale) if figure else "-" for figure, spec, scale in figures] + [
-            f"{cost.mean * scale:,.{int(scale < 1)}f}" if cost else "-" for cost, scale in costs
+            format(cost.mean * scale, spec) if cost else "-" for cost, scale, spec in costs
         ]
 
-    headings = ["algorithm", *(heading for heading, _, _ in _COLUMNS.values()), "exchanges", "MB"]
+    headings = ["algorithm", *(heading for heading, _, _ in _COLUMNS.values()), *costs_shown.values()]
     return Table(title, headings, [[name, *cells(result)] for name, result in results.items()])
 
 
-def reach_table(results: Named, targets: Sequence[float]) -> Table:
-    def cell(counts: Sequence[int | None]) -> str:
+def _steering_tables(results: Sequence[CaseResult]) -> list[Table]:
+    """Each algorithm's models, and below them the baselines at that setting, which no algorithm changes."""
+    rows: dict[str, list[str]] = {}
+    for is_model in (True, False):
+        for result in results:
+            for method in result.runs[0]["methods"] if result.runs else ():
+                figures = [
+                    result.method(method, key) for key in ("readings", "mean_loss_db", "worst_loss_db")
+                ]
+                if (method == "model") == is_model and all(figures):
+                    name = (
+                        result.case.name
+                        if is_model
+                        else ", ".join(filter(None, (method, result.case.setting_text)))
+                    )
+                    rows.setdefault(
+                        name,
+                        [
+                            figure.text(spec)
+                            for figure, spec in zip(figures, (".1f", ".3f", ".3f"), strict=True)
+                            if figure
+                        ],
+                    )
+    headings = ["method", "readings", "mean loss, dB", "worst site, dB"]
+    return (
+        [Table("Beside the baselines", headings, [[name, *cells] for name, cells in rows.items()])]
+        if rows
+        else []
+    )
+
+
+def reach_table(results: Named, targets: Sequence[float], cost: str = "exchanges") -> Table:
+    def cell(counts: Sequence[float | None]) -> str:
         if estimate := Estimate.of(counts):
-            return estimate.text(",.0f")
+            return estimate.text(_REACHED[cost], _COSTS[cost][1])
         reached = sum(count is not None for count in counts)
         return f"{reached} of {len(counts)} seeds" if reached else "not reached"
 
     rows = [
-        [name, *(cell(result.exchanges_to(target)) for target in targets)]
+        [name, *(cell(result.cost_to(target, cost)) for target in targets)]
         for name, result in results.items()
         if result.case.algorithm != POOLED
     ]
     headings = ["algorithm", *(f"{100 * target:g}%" for target in targets)]
-    return Table("Exchanges until the worst site holds", headings, rows)
+    return Table(f"{_COSTS[cost][0]} until the worst site holds", headings, rows)
 
 
 def curve_charts(results: Named, costs: Sequence[str]) -> list[Chart]:
@@ -90,13 +137,13 @@ def curve_charts(results: Named, costs: Sequence[str]) -> list[Chart]:
         }
         every = [x for xs in places.values() for x in xs] or [0, 1]
         lines = [
-            estimate_line(name, places[name], result.curve(quality), scale)
+            estimate_line(name, places[name], result.curve(quality)[: len(places[name])], scale)
             if result.case.algorithm != POOLED
             else estimate_line(name, [min(every), max(every)], [result.estimate(quality)] * 2, scale)
             for name, result in results.items()
         ]
         if any(line.x for line in lines):
-            charts.append(Chart(f"{title} by {cost}", x_label, unit, lines))
+            charts.append(Chart(f"{title} by {cost.replace('_time_s', ' time')}", x_label, unit, lines))
     return charts
 
 

@@ -55,7 +55,7 @@ class ComparisonFolder:
     ) -> None:
         varied = list({key: None for result in results for key in result.case.setting})
         tables: dict[str, list[Row]] = {
-            name: [] for name in ("results", "runs", "sites", "curves", "targets")
+            name: [] for name in ("results", "runs", "sites", "methods", "curves", "targets")
         }
         for result in results:
             case = {"algorithm": result.case.algorithm} | {key: result.case.value_of(key) for key in varied}
@@ -100,6 +100,8 @@ def _rows(result: CaseResult[Case], targets: Sequence[float]) -> Iterator[tuple[
         yield "runs", {key: run[key] for key in ("seed", *_FIGURES)} | {"error": None}
         for site in run["sites"]:
             yield "sites", {"seed": run["seed"]} | site
+        for method, figures in run["methods"].items():
+            yield "methods", {"seed": run["seed"], "method": method} | figures
     for seed, error in result.failures.items():
         yield "runs", {"seed": seed} | dict.fromkeys(_FIGURES) | {"error": error}
     curves = {key: result.curve(key) for key in (*COSTS, *QUALITIES)}
@@ -107,9 +109,11 @@ def _rows(result: CaseResult[Case], targets: Sequence[float]) -> Iterator[tuple[
         columns = map(_columns, curves, estimates, strict=False)
         yield "curves", {name: value for pair in columns for name, value in pair.items()}
     for target in targets if curves["rounds"] else ():
-        counts = result.exchanges_to(target)
-        reached = {"worst_accuracy": target, "seeds_reached": sum(count is not None for count in counts)}
-        yield "targets", reached | _columns("exchanges", Estimate.of(counts))
+        counts = result.cost_to(target)
+        reached: Row = {"worst_accuracy": target, "seeds_reached": sum(count is not None for count in counts)}
+        for cost in COSTS[1:]:
+            reached |= _columns(cost, Estimate.of(result.cost_to(target, cost)))
+        yield "targets", reached
 
 
 def _columns(key: str, estimate: Estimate | None) -> Row:

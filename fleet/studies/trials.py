@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from statistics import pstdev
+from statistics import fmean, pstdev
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...controller.controller import Controller
 from ...controller.settings import patterns_beside
 from ...ps.checkpoint import Checkpoint
 from ...ps.messages import Score, Train, Update
-from ...ps.training import Observer, RoundReport
+from ...ps.training import Observer, RoundReport, SiteOutcome
 from ...support.arrays import Floats
 from ...support.code_digest import code_digest
 from ..in_memory import run_in_memory
@@ -24,7 +24,7 @@ from ..scenario import Scenario
 from ..summary import fleet_figures
 
 FORMAT = 1
-COSTS = ("rounds", "exchanges", "bytes")
+COSTS = ("rounds", "exchanges", "bytes", "air_time_s")
 QUALITIES = ("mean_accuracy", "worst_accuracy", "accuracy_sd", "mean_loss_db", "worst_loss_db")
 
 Figures = dict[str, Any]
@@ -63,7 +63,7 @@ def _named_code(scenario: Scenario) -> list[str]:
 
 def _named_files(scenario: Scenario) -> list[Path]:
     training = scenario.training
-    files = [training.start_from]
+    files = [training.start_from, Path(scenario.uplink.schedule.planner) if scenario.uplink else None]
     for site in scenario.site:
         files += [site.data, site.labels, site.patterns, site.data and patterns_beside(site.data)]
     return sorted(set(filter(None, files)))
@@ -86,11 +86,11 @@ def _file_digest(path: Path) -> bytes:
 def run_trial(trial: Trial) -> Figures:
     """The figures that `risfleet run` gives for the same scenario."""
     scenario = _pooled(trial.scenario) if trial.pooled else trial.scenario
-    # A comparison does not show the baselines, of which `alone` takes as long as the fleet.
-    scenario = scenario.model_copy(update={"alone": scenario.alone.model_copy(update={"rounds": 0})})
-    recorder = _Recorder(GradientNorms(scenario) if trial.gradients else None)
+    recorder = _Recorder(
+        GradientNorms(scenario) if trial.gradients else None, 0.0 if scenario.uplink else None
+    )
     outcome = run_in_memory(scenario, recorder)
-    sites, costs = outcome.sites.values(), _costs(outcome.state)
+    sites, costs = outcome.sites.values(), recorder.costs(outcome.state)
     curve = [*recorder.curve, costs | _qualities(site.global_score for site in sites)]
     return {
         "format": FORMAT,
@@ -99,6 +99,7 @@ def run_trial(trial: Trial) -> Figures:
         **_qualities(site.evaluation.score for site in sites),
         "mean_squared_gradient": recorder.gradients.mean() if recorder.gradients else None,
         "curve": [] if trial.pooled else curve,
+        "methods": _methods(list(sites), bool(scenario.alone.rounds)),
         "sites": [
             {
                 "site": site.description.site,
@@ -106,6 +107,18 @@ def run_trial(trial: Trial) -> Figures:
             }
             for site in sites
         ],
+    }
+
+
+def _methods(sites: list[SiteOutcome], with_alone: bool) -> dict[str, Figures]:
+    """The sites' own `model` and each steering baseline, where there are any."""
+    scores = {"model": [site.evaluation.score for site in sites]} if sites[0].evaluation.baselines else {}
+    for name in sites[0].evaluation.baselines:
+        if with_alone or name != "alone":
+            scores[name] = [site.evaluation.baselines[name] for site in sites]
+    return {
+        name: _qualities(each) | {"readings": fmean(score.readings for score in each)}
+        for name, each in scores.items()
     }
 
 
@@ -130,19 +143,22 @@ def _pooled(scenario: Scenario) -> Scenario:
 
 
 class _Recorder(Observer):
-    def __init__(self, gradients: GradientNorms | None) -> None:
+    def __init__(self, gradients: GradientNorms | None, air_time_s: float | None) -> None:
+        self._air_time_s = air_time_s
         self.curve: list[Figures] = []
         self.gradients = gradients
 
+    def costs(self, state: Checkpoint) -> Figures:
+        so_far = state.round, state.exchanges, state.bytes_up + state.bytes_down, self._air_time_s
+        return dict(zip(COSTS, so_far, strict=True))
+
     def round_ended(self, report: RoundReport) -> None:
+        if self._air_time_s is not None:
+            self._air_time_s += report.selection.get("uplink", {}).get("air_time_s", 0.0)
         if report.scores:
-            self.curve.append(_costs(report.state) | _qualities(report.scores.values()))
+            self.curve.append(self.costs(report.state) | _qualities(report.scores.values()))
         if self.gradients:
             self.gradients.measure(report.state, report.duals)
-
-
-def _costs(state: Checkpoint) -> Figures:
-    return dict(zip(COSTS, (state.round, state.exchanges, state.bytes_up + state.bytes_down), strict=True))
 
 
 def _qualities(scores: Iterable[Score]) -> Figures:

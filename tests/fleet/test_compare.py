@@ -157,7 +157,7 @@ def test_exchanges_are_counted_from_when_the_target_is_held():
         for test, worst in enumerate([0.5, 0.9, 0.6, 0.8, 0.85], 1)
     ]
     result = CaseResult(None, [{"curve": curve}], {})
-    assert [result.exchanges_to(target) for target in (0.4, 0.8, 0.88)] == [[10], [40], [None]]
+    assert [result.cost_to(target) for target in (0.4, 0.8, 0.88)] == [[10], [40], [None]]
 
 
 def test_two_comparisons_cannot_share_a_folder(scenario, tmp_path):
@@ -257,3 +257,36 @@ def test_varied_values_may_be_numbers_words_or_lists():
 def test_a_bad_plan_is_refused_before_anything_runs(scenario, options, message):
     with pytest.raises(InputError, match=message):
         plan_comparison(scenario, **options)
+
+
+def test_air_time_is_a_cost_and_the_planner_a_setting(tmp_path):
+    changes = {"site.train_samples": 200, "site.test_samples": 100, "training.rounds": 6}
+    planners = {"uplink.schedule.planner": ["solver", "random-phases"]}
+    plan = plan_comparison(
+        "secure-uplink", changes, algorithms=["fedavg"], vary=planners, seeds=1, targets=[0.01]
+    )
+    findings, _ = compare_here(plan, tmp_path / "out")
+    solved, random = findings.results
+    assert (
+        0
+        < solved.cost_to(0.01, "air_time_s")[0]
+        < solved.estimate("air_time_s").mean
+        < random.estimate("air_time_s").mean
+    )
+    assert "Worst site's accuracy by air time" in findings.figures()
+
+
+def test_steering_baselines_stand_in_the_tables(tmp_path):
+    changes = {"site.train_samples": 100, "site.test_samples": 20, "training.rounds": 2, "alone.rounds": 2}
+    changes |= {
+        "observation.kind": "probes",
+        "observation.probes": 2,
+        "observation.checks": 1,
+        "fine_tuning.rounds": 0,
+    }
+    plan = plan_comparison(
+        "four-surfaces", changes | {"observation.search_passes": 1}, algorithms=["fedavg"], seeds=1
+    )
+    findings, _ = compare_here(plan, tmp_path / "out")
+    readings = {row[0]: row[1] for row in findings.sections[0].figures[1].rows}
+    assert readings.items() >= {"fedavg": "3.0", "alone": "3.0", "exhaustive": "4.0"}.items()
