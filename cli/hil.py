@@ -115,7 +115,7 @@ def steer(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Without a model: sweep (default), columns, elements, greedy or FILE.py:CLASS.",
+            help="Without a model: sweep (default), bayes, columns, elements, greedy or FILE.py:CLASS.",
         ),
     ] = None,
     repeat: Annotated[int, typer.Option(min=1, help="Steer this many times, to follow a receiver.")] = 1,

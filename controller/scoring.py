@@ -49,7 +49,7 @@ class Scoring:
         if alone:
             fixed["alone"] = ProbeAndCheck(site, features, alone)
         scores = {name: self._on_sweeps(strategy) for name, strategy in fixed.items()}
-        for reference in self._site.evaluation.strategies:
+        for reference in dict.fromkeys(("bayes", *self._site.evaluation.strategies)):
             name = reference.rpartition(":")[2]
             if name in scores:
                 raise InputError(f"evaluation.strategies: two ways of choosing are named {name!r}")

@@ -84,9 +84,7 @@ def board_panel(name: str, frequency_hz: float | None = None) -> Panel:
     with blamed_on(name):
         panel = board.panel(frequency_hz or board.frequency_hz) if hasattr(board, "panel") else None
     if not isinstance(panel, Panel):
-        raise InputError(
-            f"{name} names no surface; describe one, or give its class a `panel`"
-        )
+        raise InputError(f"{name} names no surface; describe one, or give its class a `panel`")
     return panel
 
 

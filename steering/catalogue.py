@@ -5,10 +5,12 @@ from functools import partial
 
 from ..support.errors import InputError, suggestion
 from ..support.user_code import blamed_on, load_callable, short_reference
+from .bayes import Bayes
 from .searches import Greedy, Sweep
 from .strategy import SiteKnowledge, Steps, Strategy
 
 SEARCHES: dict[str, Callable[[SiteKnowledge], Strategy]] = {
+    "bayes": Bayes,
     "sweep": Sweep,
     "columns": partial(Greedy, groups="columns"),
     "elements": partial(Greedy, groups="elements"),

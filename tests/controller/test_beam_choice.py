@@ -42,6 +42,7 @@ def test_twenty_readings_come_close_to_a_full_sweep(trained):
     score, baselines = trained[1].score, trained[1].baselines
     assert (score.readings, score.loss_db < 0.25) == (20, True)
     readings = {name: baseline.readings for name, baseline in baselines.items()}
+    assert (readings.pop("bayes") < 12, baselines["bayes"].loss_db < 0.3) == (True, True)
     assert readings == {"exhaustive": 256, "best_probe": 20, "nearest": 20, "alone": 20}
     assert 0 < baselines["exhaustive"].loss_db < 0.1 < 1 < baselines["best_probe"].loss_db
 
