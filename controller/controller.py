@@ -1,13 +1,16 @@
 """A controller's side of the protocol, with no I/O: a request goes in and its reply comes out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..ps import messages as m
+from ..ps.site_marks import DATA_CHANGED, marked
 from ..ps.wire import ProtocolError, VersionError, decode_request, encode
 from ..support.errors import InputError, RisfleetError
 from .channel_data import ChannelFileData, SimulatedData
+from .data_digest import data_digest
 from .kept_models import KeptModels
 from .labelled_data import LabelledData
 from .learner import Learner
@@ -29,16 +32,48 @@ def open_data(site: Site) -> SiteData:
     return _SOURCES[site.settings.source](site)
 
 
+@dataclass(eq=False)
+class _Holding:
+    """The site's data as it was once read, and the samples made from it."""
+
+    data: SiteData
+    digest: str | None
+    description: m.Description
+    prepare: m.Prepare | None = None
+    learner: Learner | None = None
+
+
 class Controller:
-    def __init__(self, site: Site, models: KeptModels | None = None) -> None:
+    """With `reopen`, that function gives the data, anew whenever a server asks who the site is.
+
+    A run under way goes on with the data that it began with. `takes_pieces` is for a link that may be slow.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        models: KeptModels | None = None,
+        *,
+        reopen: Callable[[Site], SiteData] | None = None,
+        takes_pieces: bool = False,
+    ) -> None:
         self.site = site
-        self.data = open_data(site)
-        self._description = self.data.description  # It may run the user's code, which must fail here.
         self.stop: m.Stop | None = None
         """Set once the server has ended this controller's part."""
         self._models = models
-        self._learner: Learner | None = None
-        self._prepare: m.Prepare | None = None
+        self._reopen = reopen
+        self._takes_pieces = takes_pieces
+        self._held = self._read(reopen or open_data)
+        self._of_open_run: _Holding | None = None
+        """What the last run was prepared with, until it ends."""
+
+    @property
+    def data(self) -> SiteData:
+        return self._held.data
+
+    def _read(self, opener: Callable[[Site], SiteData]) -> _Holding:
+        digest, data = data_digest(self.site), opener(self.site)
+        return _Holding(data, digest, data.description)  # That may run the user's code, which must fail here.
 
     def handle(self, payload: bytes) -> bytes | None:
         """The reply to a message, if it has one. A request that cannot be served gets a `Failure`."""
@@ -73,18 +108,39 @@ class Controller:
             case m.Survey():
                 return self.data.survey(request)
             case m.Describe():
-                return self._description
+                return self._describe_anew()
             case m.Prepare():
                 # After a lost connection the server prepares anew, and the samples are already made.
-                if self._prepare is None or encode(0, request) != encode(0, self._prepare):
-                    self._learner = self._prepare = None  # Free the old samples before making the new.
-                    self._learner, self._prepare = Learner(self.site, self.data, request), request
+                held = self._of_open_run = self._held
+                if held.prepare is None or encode(0, request) != encode(0, held.prepare):
+                    held.learner = held.prepare = None  # Free the old samples before making the new.
+                    held.learner, held.prepare = Learner(self.site, held.data, request), request
                 return m.Ready()
             case m.Stop():
+                if DATA_CHANGED in (request.error or "") and self._of_open_run not in (None, self._held):
+                    self._held = self._of_open_run or self._held
+                    return self._description()
                 self.stop = request
+                if request.error is None:
+                    self._of_open_run = None
         return None
 
+    def _describe_anew(self) -> m.Description | None:
+        digest = self._held.digest
+        # Our own reader would find nothing new in the same files.
+        if self._reopen and not (self._reopen is open_data and data_digest(self.site) == digest):
+            try:
+                self.site = replace(self.site)  # It caches the patterns beside the table.
+                self._held = self._read(self._reopen)
+            except RisfleetError as error:
+                self.stop = m.Stop(error=str(error)[:4096])
+                return None
+        return self._description()
+
+    def _description(self) -> m.Description:
+        return marked(self._held.description, self._held.digest, self._takes_pieces)
+
     def _prepared(self) -> Learner:
-        if self._learner is None:
+        if self._held.learner is None:
             raise RisfleetError("the server must send `prepare` first")
-        return self._learner
+        return self._held.learner

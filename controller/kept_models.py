@@ -95,9 +95,7 @@ class KeptModels:
                 new.classifier, old and old.classifier, score, close_is_enough=ends_first_run
             )
             if verdict.accepted:
-                if old and old.content != new.content:
-                    self._save(PREVIOUS, old)
-                self._save(FINISHED if is_finished else INTERIM, new)
+                self._switch(FINISHED if is_finished else INTERIM, new, old)
             elif old and is_finished and slot != FINISHED:
                 self._save(FINISHED, old)
             if is_finished:
@@ -107,12 +105,30 @@ class KeptModels:
         self._on_verdict(verdict)
         return verdict
 
-    def roll_back(self) -> None:
-        """Swap the model in use and the previous one, so that doing it again undoes it."""
+    def adopt(self, model: bytes) -> None:
+        """Switch to a site's finished `model` that the caller has tried, and keep the previous one."""
+        with self._only_writer():
+            self._switch(FINISHED, _Kept.open(model, "the new model"), self._in_use()[1])
+            self._remove(INTERIM)
+
+    def _switch(self, slot: Slot, new: _Kept, old: _Kept | None) -> None:
+        if old and old.content != new.content:
+            self._save(PREVIOUS, old)
+        self._save(slot, new)
+
+    def roll_back(self, *, or_to_none: bool = False) -> None:
+        """Swap the model in use and the previous one, so that doing it again undoes it.
+
+        With `or_to_none`, a first model becomes the previous one, and none is in use.
+        """
         with self._only_writer():
             slot, current = self._in_use()
             if (previous := self._models.get(PREVIOUS)) is None:
-                raise InputError(f"site {self._name} has no usable previous model to go back to")
+                if not (or_to_none and slot and current):
+                    raise InputError(f"site {self._name} has no usable previous model to go back to")
+                self._save(PREVIOUS, current)
+                self._remove(slot)
+                return
             if current is None or slot == PREVIOUS:
                 self._save(FINISHED, previous)
                 return

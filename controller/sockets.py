@@ -10,6 +10,7 @@ import zmq
 from ..ps.access import Credentials
 from ..ps.client import ConnectionWatch, connect, make_socket
 from ..ps.messages import Busy
+from ..ps.pieces import reply_messages
 from ..ps.settings import FaultSettings
 from ..ps.wire import encode
 from ..support.errors import RisfleetError
@@ -32,6 +33,7 @@ def serve_controllers(
         running, watches = {}, []
         for controller, access in controllers.items():
             socket = make_socket(context, access, faults.silence_s)
+            socket.sndhwm = 0  # One reply may be thousands of pieces.
             running[socket] = controller
             if watched:
                 watches.append(ConnectionWatch(socket, url, access))
@@ -60,17 +62,18 @@ def _answer(
         with heartbeat.lock:
             heartbeat.working_since_s = None
             ready = poller.poll(_POLL_MS)
-            requests = [(socket, socket.recv()) for socket, _ in ready]
+            requests = [(socket, socket.recv_multipart()) for socket, _ in ready]
             heartbeat.working_since_s = time.monotonic()
+            heartbeat.note_requests(requests)
         if not ready and all(controller.stop for controller in running.values()):
             return True  # Another thread has ended their part.
         silent_s = 0.0 if ready else silent_s + _POLL_MS / 1000
-        for socket, request in requests:
+        for socket, frames in requests:
             controller = running[socket]
-            reply = controller.handle(request)
+            reply = controller.handle(b"".join(frames))
             with heartbeat.lock:
                 if reply:
-                    _send(socket, reply)
+                    _send(socket, reply, in_pieces=len(frames) > 1)
                 if controller.stop:
                     poller.unregister(socket)
                     del running[socket]
@@ -82,10 +85,14 @@ def _answer(
     return not running
 
 
-def _send(socket: zmq.Socket[bytes], payload: bytes) -> None:
+def _send(socket: zmq.Socket[bytes], payload: bytes, in_pieces: bool = False) -> None:
     # Without the connection the request is void; the server asks anew after a knock.
     with contextlib.suppress(zmq.Again):
-        socket.send(payload, zmq.DONTWAIT)
+        if in_pieces:
+            for frames in reply_messages(payload):
+                socket.send_multipart(frames, zmq.DONTWAIT)
+        else:
+            socket.send(payload, zmq.DONTWAIT)
 
 
 class _Heartbeat:
@@ -96,6 +103,7 @@ class _Heartbeat:
         self.working_since_s: float | None = None
         self._sockets = sockets
         self._interval_s = interval_s
+        self._heard_s: dict[zmq.Socket[bytes], float] = {}
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
         self._thread.start()
@@ -103,6 +111,15 @@ class _Heartbeat:
     def close(self) -> None:
         self._closed.set()
         self._thread.join()
+
+    def note_requests(self, requests: Iterable[tuple[zmq.Socket[bytes], list[bytes]]]) -> None:
+        """Call it after each poll. Pings that stay away may be queued behind a large request."""
+        now_s = time.monotonic()
+        self._heard_s.update((socket, now_s) for socket, frames in requests if len(frames) > 1)
+        for socket, heard_s in self._heard_s.items():
+            if now_s - heard_s > 1.5 * self._interval_s and not socket.closed:
+                self._heard_s[socket] = now_s
+                _send(socket, encode(0, Busy()))
 
     def _beat(self) -> None:
         busy = encode(0, Busy())

@@ -19,7 +19,7 @@ from ..controller.controller import Controller
 from ..controller.settings import Site
 from ..controller.sockets import serve_controllers
 from ..models.runtime import load_runtime
-from ..ps.access import Credentials
+from ..ps.access import Credentials, stays_on_this_machine
 from ..ps.settings import FaultSettings
 from ..support.errors import RisfleetError
 from ..support.system import allow_sockets
@@ -43,7 +43,9 @@ def hosted_names(group: Group) -> str:
 def host_sites(group: Group, url: str, faults: FaultSettings) -> None:
     """Run the controllers of `group` in this process until the server stops them."""
     allow_sockets(0, len(group))
-    controllers = {Controller(site): access for site, access in group}
+    controllers = {
+        Controller(site, takes_pieces=not stays_on_this_machine(url)): access for site, access in group
+    }
     # The same seed must give the same sums, and more threads gain nothing on matrices this small.
     with threadpool_limits(1):
         serve_controllers(controllers, url, faults)

@@ -18,6 +18,10 @@ Replies come in site order. Some may be missing, but a quorum is always there.
 """
 
 
+class QuorumMissedError(Exception):
+    """Thrown into the training when too few answered and enough are present to try again."""
+
+
 @dataclass(frozen=True)
 class Round:
     number: int

@@ -10,16 +10,16 @@ from collections.abc import Mapping
 
 from ..support.errors import RisfleetError
 from . import agreement
-from .algorithm import Exchanges
+from .algorithm import Exchanges, QuorumMissedError
 from .links import Links, Outgoing
 from .messages import Measure, Prepare, Reply, Request, Stop, Train
 from .roster import Link, Roster
+from .screening import Screen
 from .settings import FaultSettings
 from .wire import encode
 
-
-class QuorumMissedError(Exception):
-    """Thrown into the training when too few answered and enough are present to try again."""
+_SLOW_LINK_BYTES_PER_S = 25_000
+_SMALL_MESSAGE_BYTES = 1_000_000
 
 
 class Coordinator[Result]:
@@ -39,11 +39,11 @@ class Coordinator[Result]:
     ) -> None:
         self.roster = roster
         self.result: Result | None = None
-        self._training = training
         self._faults = faults
         self._needs_everyone = needs_everyone
         self._quorum = len(roster.names) if needs_everyone else self._share_of(sites_per_round)
         self._links = Links(roster, self, needs_everyone)
+        self._training = Screen(roster, self._links, self._share_of, not needs_everyone).around(training)
         self._started = False
         self._asked = 0
         self._waiting: dict[int, Request] = {}
@@ -201,7 +201,6 @@ class Coordinator[Result]:
         roster.exchanges += 1
         self._asked, self._replies = max(len(requests), 1), {}
         limit_s = faults.round_deadline_s if isinstance(first, Train | Measure) else faults.task_deadline_s
-        self._deadline_s = roster.now_s + limit_s
         payloads: dict[int, bytes] = {}
         for site, request in requests.items():
             if (link := roster.by_site.get(site)) and link.owed is None:
@@ -209,3 +208,6 @@ class Coordinator[Result]:
                     payloads[id(request)] = encode(links.exchange, request)
                 links.ask(link, request, payloads[id(request)])
                 self._waiting[site] = request
+        # A deadline is for the work, so a large model gets time to travel there and back as well.
+        excess_bytes = max(map(len, payloads.values()), default=0) - _SMALL_MESSAGE_BYTES
+        self._deadline_s = roster.now_s + limit_s + 2 * max(excess_bytes, 0) / _SLOW_LINK_BYTES_PER_S

@@ -9,11 +9,13 @@ from ..support.errors import InputError, RisfleetError, suggestion
 from . import agreement, reply_checks
 from .messages import Busy, Describe, Description, Failure, Ping, Prepare, Reply, Request, Stop
 from .roster import Link, Roster
+from .site_marks import unmarked
 from .wire import ProtocolError, decode_reply, encode
 
 MAX_DESCRIPTION_BYTES = 8 * 2**20
 MAX_UNASKED_PER_S = 100
 MAX_STRIKES = 3
+_WILD = "wild update"
 MAX_WARNINGS_PER_S = 20
 REFUSAL = "the server refused this controller: "
 
@@ -85,6 +87,15 @@ class Links:
         self._stop(link.peer, reason)
         self.fault(f"site {link.description.site}: {reason}", error)
 
+    def refuse_update(self, site: int, problem: str) -> None:
+        """For an update that was well formed, but has proved wild."""
+        if link := self._roster.by_site.get(site):
+            self._strike(link, _WILD, problem)
+
+    def accept_update(self, site: int) -> None:
+        if link := self._roster.by_site.get(site):
+            link.strikes.pop(_WILD, None)
+
     def refuse_misfits(self) -> None:
         for _, link in sorted(self._roster.by_site.items()):
             if found := self._misfit(link.description):
@@ -110,6 +121,7 @@ class Links:
             return
         if not isinstance(description, Description):
             return  # Left over from an earlier connection.
+        description, data, takes_pieces = unmarked(description)
         name, roster = description.site, self._roster
         if user is not None and user != name:
             self._refuse(peer, user, f"its key is for {user}, but it calls itself {name!r}")
@@ -118,11 +130,14 @@ class Links:
             self._refuse(peer, repr(name), f"the scenario has no such site; {hint}")
         elif found := reply_checks.description_problem(description) or self._misfit(description):
             self._refuse(peer, name, found)
+        elif name in roster.site_data and (found := data.change_since(roster.site_data[name])):
+            self._stop(peer, REFUSAL + found)
+            self.fault(f"site {name}: {found}", InputError)
         else:
             if earlier := roster.by_site.get(roster.index[name]):
                 self._drop(earlier)
                 self._stop(earlier.peer, f"another controller joined as {name}")
-            link = Link(roster.index[name], peer, description)
+            link = Link(roster.index[name], peer, description, data, takes_pieces)
             roster.add(link)
             _log.info("site %s joined", name)
             self._catch_up(link)
@@ -162,26 +177,28 @@ class Links:
             self.dismiss(link, reply.error, InputError if reply.bad_input else RisfleetError)
             return
         if isinstance(reply, ProtocolError):
-            self._strike(link, request, str(reply))
+            self._listener.answered(link.site, request, None)
+            self._strike(link, request.kind, str(reply))
         elif found := reply_checks.problem(request, reply, self._roster.prepare):
             hint = "; if training diverged, lower training.step" * (reply.kind in ("update", "tuned"))
-            self._strike(link, request, found + hint)
+            self._listener.answered(link.site, request, None)
+            self._strike(link, request.kind, found + hint)
         else:
             link.strikes.pop(request.kind, None)
-            link.prepared |= isinstance(request, Prepare)
+            if isinstance(request, Prepare):
+                link.prepared, self._roster.site_data[name] = True, link.data
             if link.late:
                 _log.info("site %s is back", name)
             self._listener.answered(link.site, request, reply)
         if link.strikes[request.kind] < MAX_STRIKES:
             self._catch_up(link)
 
-    def _strike(self, link: Link, request: Request, problem: str) -> None:
-        link.strikes[request.kind] += 1
+    def _strike(self, link: Link, kind: str, problem: str) -> None:
+        link.strikes[kind] += 1
         self._roster.refusals[link.site] += 1
         self.fault(f"refused a reply from site {link.description.site}: {problem}")
-        self._listener.answered(link.site, request, None)
         # A retried round draws the same sites, so one that is always wrong would hold up the run for ever.
-        if link.strikes[request.kind] >= MAX_STRIKES:
+        if link.strikes[kind] >= MAX_STRIKES:
             self.dismiss(link, f"dismissed after {MAX_STRIKES} refused replies in a row: {problem}")
 
     def _stop(self, peer: bytes, reason: str) -> None:

@@ -21,6 +21,7 @@ from ..support.arrays import Floats
 from ..support.probe import Probe
 from .settings import LocalSettings
 
+MAX_NOTES = 32
 _WIRE_FLOAT = np.dtype("<f4")
 
 
@@ -152,7 +153,7 @@ class Description(Part):
     """Given with ready-made features, which may have any scale."""
     train_samples: NonNegativeInt
     test_samples: NonNegativeInt
-    notes: tuple[Text, ...] = Field(default=(), max_length=32)
+    notes: tuple[Text, ...] = Field(default=(), max_length=MAX_NOTES)
 
 
 class Costs(Part):

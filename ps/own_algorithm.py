@@ -5,8 +5,7 @@ import numpy as np
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from ..support.user_code import blamed_on, load_callable, short_reference
-from .algorithm import Algorithm, Exchanges, Round
-from .coordinator import QuorumMissedError
+from .algorithm import Algorithm, Exchanges, QuorumMissedError, Round
 from .messages import Measure, Train
 from .settings import TrainingSettings
 
@@ -25,12 +24,15 @@ class OwnAlgorithm(Algorithm):
 
     @property
     def state(self) -> Floats:
+        """Of whatever shape it now has: a class may size it only once it has seen the weights."""
         with blamed_on(self._reference):
-            return np.asarray(self._own.state, float).ravel()
+            state = np.asarray(self._own.state)
+            return state if state.dtype.kind in "fiub" else state.astype(float)
 
     @state.setter
     def state(self, state: Floats) -> None:
-        self._own.state = state.reshape(np.shape(self._own.state))
+        if not (self._own.state is None and state.size == 1 and np.isnan(state).all()):
+            self._own.state = state
 
     @property
     def duals(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..support.arrays import Indices
 from .messages import Description, Prepare, Request
+from .site_marks import DataMark
 
 _NAMES_SHOWN = 8
 
@@ -20,6 +21,8 @@ class Link:
     site: int
     peer: bytes
     description: Description
+    data: DataMark
+    takes_pieces: bool
     prepared: bool = False
     owed: tuple[int, Request] | None = None
     """The exchange that it has not answered yet. Until it does, it is asked nothing else."""
@@ -44,6 +47,12 @@ class Roster:
         """What a site must fit in order to join. The first sites settle it."""
         self.prepare: Prepare | None = None
         """Sent to every site before anything else, once the training has set it."""
+        self.parameter_count: int | None = None
+        """How many of the weights, from the first, gradient descent trains."""
+        self.site_data: dict[str, DataMark] = {}
+        """The data with which each site was first prepared, and must go on."""
+        self.sitting_out: set[int] = set()
+        """Sites whose update for this round was refused."""
         self.now_s = 0.0
         self.bytes_up = self.bytes_down = self.exchanges = 0
         self.refusals: Counter[int] = Counter()

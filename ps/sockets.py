@@ -13,7 +13,8 @@ from ..support.system import Closable
 from .access import STATUS_USER, Authenticator, check_port, numeric_localhost, stays_on_this_machine
 from .coordinator import Coordinator
 from .links import Outgoing, Throttle
-from .messages import Ping
+from .messages import Busy, Ping
+from .pieces import Assembly, request_frames
 from .roster import Roster
 from .status import RunState, Status
 from .wire import MAX_MESSAGE_BYTES, encode
@@ -45,6 +46,7 @@ class ServerSocket(Closable):
         self._authenticator = authenticator
         self._run_state = run_state
         self._roster: Roster | None = None
+        self._assembly = Assembly()
         self._reports = Throttle(MAX_REPORTS_PER_S)
         self._served_s = self._clock_read_s = 0.0
         if authenticator.sites is not None:
@@ -93,6 +95,7 @@ class ServerSocket(Closable):
             if (now_s := self._now_s()) >= next_tick_s:
                 next_tick_s = now_s + _TICK_S
                 on_tick()
+                self._assembly.keep_only(coordinator.roster.by_peer)
                 self.send(coordinator.tick(now_s), coordinator)
         return coordinator.result
 
@@ -102,10 +105,19 @@ class ServerSocket(Closable):
             peer = self._socket.recv()
         except zmq.Again:
             return None
-        frame = self._socket.recv(copy=False)
-        while frame.more:  # The protocol has one frame to a message.
+        first = frame = self._socket.recv(copy=False)
+        while frame.more:  # Only a piece of a reply has two frames, and nothing has more.
             frame = self._socket.recv(copy=False)
-        return peer, self._authenticator.user(frame), frame.bytes
+        payload = frame.bytes
+        if not payload:
+            self._assembly.forget(peer)
+        elif first is not frame and self._takes_pieces(peer):
+            payload = self._assembly.add(peer, first.bytes, payload) or encode(0, Busy())
+        return peer, self._authenticator.user(frame), payload
+
+    def _takes_pieces(self, peer: bytes) -> bool:
+        link = self._roster.by_peer.get(peer) if self._roster else None
+        return bool(link and link.takes_pieces)
 
     def send[Result](self, outgoing: Outgoing, coordinator: Coordinator[Result] | None = None) -> list[bytes]:
         """Send without blocking. Returns the peers that are gone, and tells `coordinator` of them."""
@@ -114,7 +126,10 @@ class ServerSocket(Closable):
             peer, payload = queue.popleft()
             try:
                 self._socket.send(peer, zmq.SNDMORE | zmq.DONTWAIT)
-                self._socket.send(payload, zmq.DONTWAIT)
+                if self._takes_pieces(peer):
+                    self._socket.send_multipart(request_frames(payload), zmq.DONTWAIT)
+                else:
+                    self._socket.send(payload, zmq.DONTWAIT)
             except zmq.Again:
                 pass  # It has long since stopped reading, and its deadlines will deal with it.
             except zmq.ZMQError:

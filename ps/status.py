@@ -17,7 +17,7 @@ class SiteReport(Part):
     name: Name
     state: Literal["absent", "ready", "working", "late"]
     last_round: int
-    """The last round for which it was drawn; 0 if none."""
+    """The last round in which it trained; 0 if none."""
     refused: int
     """How many of its replies were refused since the server started."""
     dual: float | None = None

@@ -13,9 +13,8 @@ from ..models.network import make_network
 from ..models.training import FineTuning, Schedule
 from ..support.arrays import Floats
 from ..support.seeding import RoundStreams, random_stream
-from .algorithm import Algorithm, Exchanges, Round
+from .algorithm import Algorithm, Exchanges, QuorumMissedError, Round
 from .checkpoint import Checkpoint
-from .coordinator import QuorumMissedError
 from .drfa import Drfa
 from .fedavg import FedAvg
 from .fgdra import Fgdra
@@ -24,6 +23,7 @@ from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
 from .model_files import Earlier, exporter, inherited_weights
 from .own_algorithm import OwnAlgorithm
 from .roster import Roster
+from .rounds import followed
 from .settings import TrainingSettings
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
@@ -68,6 +68,7 @@ Selector = Callable[[Draw], tuple[Sequence[int], Mapping[str, Any]]]
 class RoundReport:
     state: Checkpoint
     sites: Sequence[int]
+    """Those whose updates were used."""
     duals: Floats
     scores: Mapping[int, Score]
     """The global model's test figures, in the rounds that have them."""
@@ -123,13 +124,14 @@ class Training:
             plan.training, len(roster.names)
         )
         if resumed:
-            roster.fleet = resumed.fleet
-            self._algorithm.state = np.array(resumed.algorithm_state)
+            roster.fleet, roster.site_data = resumed.fleet, resumed.site_data
+            self._algorithm.state = resumed.algorithm_state_like(self._algorithm.state)
 
     def run(self) -> Exchanges[Outcome]:
         roster, settings = self._roster, self._plan.training
         self._observer.sites_joined([roster.by_site[site].description for site in sorted(roster.by_site)])
         state = self._resumed or (yield from _until_quorum(self._start))
+        state.site_data, roster.parameter_count = roster.site_data, len(state.velocity)
         self._observer.phase_began("preparing samples")
         yield from _until_quorum(lambda: self._ask_everyone(state.prepare))
         export = exporter(state, settings.network)
@@ -180,14 +182,17 @@ class Training:
             local=plan.training,
             moments=fleet.moments,
         )
-        algorithm_state = self._algorithm.state.tolist()
         velocity = np.zeros(network.parameter_count, np.float32)
-        return Checkpoint(fleet, prepare, weights, velocity, algorithm_state, [0] * site_count)
+        state = Checkpoint(fleet, prepare, weights, velocity, [], [0] * site_count)
+        state.keep_algorithm_state(self._algorithm.state)
+        return state
 
     def _round(self, state: Checkpoint) -> Exchanges[tuple[Sequence[int], Mapping[str, Any]]]:
         roster, settings, algorithm = self._roster, self._plan.training, self._algorithm
         began = roster.now_s, roster.exchanges, roster.bytes_up, roster.bytes_down
         number, present = state.round + 1, roster.present()
+        if roster.sitting_out and len(others := np.setdiff1d(present, list(roster.sitting_out))):
+            present = others
         if not len(present):
             yield {}  # Nobody answers this, so the coordinator waits for a quorum and has the round retried.
         rng = self._streams.at(number)
@@ -199,13 +204,15 @@ class Training:
             )
             sites, selection = self._selector(draw)
         if sites:
-            step = settings.step_at(number)
-            trained = yield from algorithm.run(
-                Round(number, state.weights, step, settings.jitter, sites, present, rng)
+            step = settings.step_at(number) * state.step_scale
+            trained, sites = yield from followed(
+                algorithm, Round(number, state.weights, step, settings.jitter, sites, present, rng)
             )
             state.weights, state.velocity = settings.advance(state.weights, state.velocity, trained)
 
-        state.round, state.algorithm_state = number, algorithm.state.tolist()
+        state.round = number
+        roster.sitting_out.clear()
+        state.keep_algorithm_state(algorithm.state)
         for site in sites:
             state.last_turns[site] = number
         state.train_seconds += roster.now_s - began[0]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from ...controller.controller import Controller
+from ...controller.controller import Controller, open_data
 from ...controller.kept_models import KeptModels
 from ...controller.settings import Site
 from ...controller.sockets import serve_controllers
@@ -37,7 +37,7 @@ def take_part(
     It reads that site's data and no other's, and outlasts a lost server for `faults.give_up_s`.
     """
     site, access = scenario.site_named(name), read_credentials(None if keys is None else Path(keys), name)
-    controller = Controller(site, None if out is None else KeptModels(name, Path(out)))
+    controller = _remote(site, None if out is None else KeptModels(name, Path(out)))
     with threadpool_limits(1):
         _one_run(controller, access, url, scenario.faults)
 
@@ -59,7 +59,7 @@ def steer_and_take_part(
     if site.observation.kind != "probes":
         raise InputError(f'steering needs observation.kind = "probes", not {site.observation.kind!r}')
     models = KeptModels(name, None if out is None else Path(out))
-    controller, closed = Controller(site, models), threading.Event()
+    controller, closed = _remote(site, models), threading.Event()
     fatal: list[RisfleetError] = []
 
     def take_part_in_every_run() -> None:
@@ -87,6 +87,10 @@ def steer_and_take_part(
             controller.stop = Stop()
             trainer.join(scenario.faults.silence_s)
     raise fatal[0] if fatal else RisfleetError("the controller's training has crashed")
+
+
+def _remote(site: Site, models: KeptModels | None) -> Controller:
+    return Controller(site, models, reopen=open_data, takes_pieces=True)
 
 
 def _one_run(controller: Controller, access: Credentials, url: str, faults: FaultSettings) -> None:

@@ -160,6 +160,7 @@ def test_a_broken_server_fails_the_check_for_its_fault(tmp_path, monkeypatch, fa
     faults = {"faults.give_up_s": 1, "faults.silence_s": 2}
     scenario = load_scenario("four-surfaces", CHANGES | faults | {"training.evaluations": 0})
     monkeypatch.setattr(*fault)
+    monkeypatch.setattr("risfleet.ps.screening.Screen.around", lambda _, training: training)
     server = in_background(serve, scenario, url := free_url(), tmp_path, keys=None)
 
     def end_at_failure(result):
