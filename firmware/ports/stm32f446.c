@@ -30,7 +30,7 @@ typedef volatile struct {
 #define SIDE 16u
 
 enum { RCC_GPIO_ABC = 7, RCC_USART1 = 1 << 4 };
-enum { MODE_OUTPUT = 1, MODE_FUNCTION = 2, FUNCTION_USART1 = 7 };
+enum { MODE_OUTPUT = 1, MODE_FUNCTION = 2, FUNCTION_USART1 = 7, SPEED_HIGHEST = 3 };
 enum { USART_RXNE = 1 << 5, USART_TXE = 1 << 7, USART_RE = 1 << 2, USART_TE = 1 << 3, USART_UE = 1 << 13 };
 enum { FLASH_PG = 1, FLASH_SER = 2, FLASH_SECTOR_SHIFT = 3, FLASH_32_BITS = 2 << 8, FLASH_START = 1 << 16 };
 enum { FLASH_ERRORS = 0x1F2, FLASH_BUSY = 1 << 16 };
@@ -68,6 +68,13 @@ static void set_mode(pin p, uint32_t mode) {
 static void make_output(pin p, bool high) {
     drive(p, high);
     set_mode(p, MODE_OUTPUT);
+}
+
+/* At a pin's first and slowest speed, a clock's edge can be too gentle for a 74HC595 at the end of a long
+ * track, which may then shift twice. The stock firmware uses the highest speed as well. */
+static void make_panel_line(pin p) {
+    p.port->speed |= (uint32_t)SPEED_HIGHEST << 2 * p.number;
+    make_output(p, false);
 }
 
 static void give_to_usart(pin p) {
@@ -138,9 +145,9 @@ int main(void) {
     (void)RCC_APB2ENR; /* the read gives the clocks time to start */
     FLASH->control = FLASH_LOCK; /* a debugger may have left it open, and unlocking twice faults */
 
-    for (unsigned column = 0; column < SIDE; column++) make_output(COLUMNS[column], false);
-    make_output(SHIFT, false);
-    make_output(LATCH, false);
+    for (unsigned column = 0; column < SIDE; column++) make_panel_line(COLUMNS[column]);
+    make_panel_line(SHIFT);
+    make_panel_line(LATCH);
     make_output(BLUETOOTH_RUN, false);
     make_output(NOT_READY, false); /* RTS, for a host that has flow control on */
     rf_start(&BOARD);

@@ -92,3 +92,9 @@ def test_an_upload_erases_only_the_spare_sector_and_notices_dead_flash(stm32, im
         (control, lock),
     ]
     assert client.running()["hash"] == image_hash(image.encode())
+
+
+def test_the_panels_lines_switch_at_the_highest_speed(stm32):
+    speeds = [(device[-1], value) for device, offset, value in stm32[1]() if "GPIO" in device and offset == 8]
+    fast = {f"{port}{pin}" for port, value in speeds for pin in range(16) if value >> 2 * pin & 3 == 3}
+    assert fast == {SHIFT, LATCH, *DATA}
