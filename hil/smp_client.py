@@ -17,9 +17,10 @@ _SHORTEST_SLACK_S, _LONGEST_SLACK_S = 0.1, 2.0
 class Refused(HardwareError):
     """The board understood a request and said no."""
 
-    def __init__(self, port: str, code: int, reason: str) -> None:
+    def __init__(self, port: str, code: int | None, reason: str) -> None:
         super().__init__(f"{port}: the board refused: {printable(reason)}")
         self.code = code
+        """A `Code`, or None for an error that is one group's own."""
 
 
 class SmpClient:
@@ -58,6 +59,17 @@ class SmpClient:
             fields = None
         if not isinstance(fields, dict):
             raise LinkFault("the reply is not a CBOR map")
-        if code := fields.get("rc") or ("err" in fields):
+        # Version 2 of SMP gives a group's own errors as a map, and their numbers are not those of `rc`.
+        if isinstance(error := fields.get("err"), dict) and error.get("rc"):
+            raise Refused(self._link.port, None, _group_error(error.get("group"), error["rc"]))
+        if code := fields.get("rc"):
             raise Refused(self._link.port, code, f"{fields.get('rsn', f'SMP error {code}')!s:.200}")
         return fields
+
+
+def _group_error(group: object, number: object) -> str:
+    from smp.image_management import IMG_MGMT_ERR
+
+    is_image = group == Command.UPLOAD.value[0]
+    names = [f" ({error.name})" for error in IMG_MGMT_ERR if is_image and error == number]
+    return f"error {number!s:.20} of SMP group {group!s:.20}{''.join(names)}"
