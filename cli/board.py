@@ -134,6 +134,27 @@ def infer(
 
 
 @app.command()
+def rollback(
+    ports: Annotated[list[str], typer.Option("--port", metavar="PORT", help="A board. Repeat it for tiles.")],
+    baud: Baud = None,
+    as_json: Json = False,
+) -> None:
+    """Go back to the model that a flashed board ran before. Doing it twice undoes it."""
+    from contextlib import ExitStack
+
+    from ..hil.flashing import open_for_models, roll_back
+
+    boards = []
+    with ExitStack() as stack:
+        for board in [stack.enter_context(open_for_models(port, baud)) for port in ports]:
+            boards.append({"port": board.link.port, "hash": (digest := roll_back(board).hex())})
+            if not as_json:
+                print(f"{board.link.port} ({board.info.name}): runs its earlier model again, hash {digest}")
+    if as_json:
+        print(json.dumps({"boards": boards}))
+
+
+@app.command()
 def firmware(
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="stm32f446, mps2-an386, or your own PORT.c.")

@@ -111,7 +111,9 @@ class EmulatedSmpBoard:
         return {}
 
     def _write_state(self, request: Fields) -> Fields:
-        self._slots.mark(_get(request, "hash", bytes), request.get("confirm") is True)
+        self._slots.mark(
+            _get(request, "hash", bytes), request.get("confirm") is True, request.get("again") is True
+        )
         return {"images": self._slots.states()}
 
     def _upload(self, request: Fields) -> Fields:

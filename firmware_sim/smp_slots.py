@@ -78,9 +78,9 @@ class SlotPair:
             if stored
         ]
 
-    def mark(self, wanted: bytes | None, for_good: bool) -> None:
-        spare = self._stored[self._spare]
-        is_running = for_good and self.running is not None and wanted in (None, self.running.hash)
+    def mark(self, wanted: bytes | None, for_good: bool, again: bool = False) -> None:
+        spare = None if again and not self._serial_number(self._spare) else self._stored[self._spare]
+        is_running = for_good and self.running is not None and wanted in (None, b"", self.running.hash)
         if not is_running and not (spare and spare.hash == wanted):
             raise Refusal(Code.NOT_FOUND, "no such image to try or confirm")
         if for_good:

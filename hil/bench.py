@@ -18,7 +18,7 @@ class Bench:
 
     def __init__(self, surface: BoardSurface, meter: Meter) -> None:
         self.surface = surface
-        self._meter = meter
+        self.meter = meter
 
     def set_pattern(self, states: States) -> None:
         self.surface.set_pattern(states, read_back=False)
@@ -29,7 +29,7 @@ class Bench:
 
     def read_dbm(self) -> float:
         for _ in range(_ATTEMPTS):
-            power_dbm = self._meter.read_dbm()
+            power_dbm = self.meter.read_dbm()
             if self.surface.confirm_pattern():
                 return power_dbm
         raise HardwareError(

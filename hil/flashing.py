@@ -1,9 +1,9 @@
 """Puts a model on boards. A board keeps its old model until the new one has matched the reference on it."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,16 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from ..models.conversion import Conversion
-from ..models.image import Image, SurfaceShape, image_hash
+from ..models.image import SurfaceShape, image_hash
 from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking
+from ..models.mounting import Mounting, element_order
 from ..models.reference_graph import reference_scores
 from ..support.errors import HardwareError, InputError, LinkFault, RisfleetError
 from ..support.seeding import random_stream
-from .settings import TileSettings
 from .smp_board import SmpBoard, StoredModel
 from .smp_client import Refused
 from .smp_protocol import Code, Command, model_id
-from .surface import element_order
 
 _TRIAL_SAMPLES = 6
 _MAX_STEPS = 20
@@ -34,16 +33,28 @@ class Flashed:
     """Less than the image's size where an upload was resumed, and 0 where the board had the image."""
 
 
-def mounted(image: Image, rotation_deg: int = 0, mirrored: bool = False) -> Image:
-    """`image` for a board that is turned clockwise, or counts its columns from the right."""
-    tile = TileSettings.parse({"port": "any", "rotation_deg": rotation_deg, "mirrored": mirrored}, "mounting")
-    if (seen := image.surface) is None or not (rotation_deg or mirrored):
-        return image
-    own = seen.turned if rotation_deg % 180 else seen
-    places = np.argsort(element_order([(own.rows, own.columns)], [tile]).ravel())
-    count = len(image.patterns) // seen.pattern_bytes
-    patterns = b"".join(own.pack(seen.unpack(image.pattern(index))[places]) for index in range(count))
-    return replace(image, surface=own, patterns=patterns)
+def mounted(conversion: Conversion, mounting: Sequence[Mounting] = ()) -> list[Conversion]:
+    """The model for each board of a surface, row by row, with the patterns as that board counts them.
+
+    `mounting` overrules the one that the model brings from its site.
+    """
+    image, tiles = conversion.image, mounting or conversion.mounting or [Mounting()]
+    if (seen := image.surface) is None:
+        return [conversion] * len(tiles)
+    down, across = max(tile.row for tile in tiles), max(tile.column for tile in tiles)
+    if seen.rows % down or seen.columns % across or len(tiles) != down * across:
+        raise InputError(f"the model's {seen} cannot be shared among {down} × {across} boards")
+    own = SurfaceShape(seen.rows // down, seen.columns // across, seen.bits)
+    own = own.turned if tiles[0].rotation_deg % 180 else own
+    order = element_order([(own.rows, own.columns)] * len(tiles), tiles)
+    patterns = [seen.unpack(image.pattern(n)) for n in range(len(image.patterns) // seen.pattern_bytes)]
+    parts = (
+        b"".join(own.pack(states[places]) for states in patterns)
+        for places in np.argsort(order.ravel()).reshape(len(tiles), -1)
+    )
+    return [
+        replace(conversion, image=replace(image, surface=own, patterns=part), mounting=()) for part in parts
+    ]
 
 
 def flash(
@@ -54,31 +65,81 @@ def flash(
     progress: Callable[[int], object] = lambda _: None,
 ) -> Flashed:
     """Upload, try and confirm a model. `progress` hears how many of the image's bytes the board holds."""
-    content = conversion.image.encode()
-    with _open(port, baud) as board:
-        _check_fit(board, conversion.image.surface, len(content))
-        surface, pattern = board.surface, board.read_pattern()
+    with open_for_models(port, baud) as board:
+        return install(board, conversion, progress)
+
+
+def install(
+    board: SmpBoard, conversion: Conversion, progress: Callable[[int], object] = lambda _: None
+) -> Flashed:
+    """`flash` a board that is open. `progress` may set patterns, between the upload's chunks."""
+    if len(parts := mounted(conversion)) > 1:
+        raise InputError(f"the model is for {len(parts)} tiles; flash each with its part, from `mounted`")
+    conversion, content = parts[0], parts[0].image.encode()
+    _check_fit(board, conversion.image.surface, len(content))
+    with _pattern_kept(board) as note_pattern:
+
+        def report(offset: int) -> None:
+            progress(offset)
+            note_pattern()
+
+        uploaded_bytes = _install(board, conversion, content, report)
+    progress(len(content))
+    return Flashed(board.link.port, board.info.name, uploaded_bytes)
+
+
+def roll_back(board: SmpBoard) -> bytes:
+    """Go back, for good, to the model that ran before the present one, and return its hash.
+
+    The two change places, so a second call undoes the first. A power cut leaves one or the other.
+    """
+    running, spare = board.slots()
+    missing = HardwareError(
+        f"{board.link.port}: the board holds no earlier model that was confirmed; flash one instead"
+    )
+    if running is None or spare is None:
+        raise missing
+    with _pattern_kept(board):
         try:
-            uploaded_bytes = _install(board, conversion, content, progress)
-        except HardwareError as error:
-            if not isinstance(error.__cause__, LinkFault):  # The board still answers.
-                with suppress(RisfleetError):
-                    board.set_pattern(pattern)
-            raise
-        if board.surface == surface:
-            board.set_pattern(pattern)
-        progress(len(content))
-        return Flashed(port, board.info.name, uploaded_bytes)
+            board.mark(spare.hash, confirm=True, again=True)
+        except Refused as refusal:
+            raise (missing if refusal.code == Code.NOT_FOUND else refusal) from None
+        for _ in range(_MAX_STEPS):
+            board.reset()
+            if board.slots().running == (spare.hash, True):
+                return spare.hash
+        raise HardwareError(f"{board.link.port}: the board does not start its earlier model")
+
+
+@contextmanager
+def _pattern_kept(board: SmpBoard) -> Iterator[Callable[[], None]]:
+    """A change of model clears the surface, so set it again. Call what this gives after setting another."""
+    surface, pattern = board.surface, board.read_pattern()
+
+    def note_pattern() -> None:
+        nonlocal surface, pattern
+        if board.wanted is not None:
+            surface, pattern = board.surface, board.wanted
+
+    try:
+        yield note_pattern
+    except HardwareError as error:
+        if not isinstance(error.__cause__, LinkFault):  # The board still answers.
+            with suppress(RisfleetError):
+                board.set_pattern(pattern)
+        raise
+    if board.surface == surface:
+        board.set_pattern(pattern)
 
 
 def flash_all(
-    conversion: Conversion,
+    conversions: Sequence[Conversion],
     ports: Sequence[str],
     *,
-    baud: int | None = None,
+    bauds: Mapping[str, int | None] | None = None,
     progress: Callable[[str, int], object] = lambda *_: None,
 ) -> dict[str, Flashed | RisfleetError]:
-    """`flash` several boards at once. One board's failure does not stop the others."""
+    """`flash` each port with its own conversion, all at once. One failure does not stop the others."""
     devices = [port if "://" in port else Path(port).resolve() for port in ports]
     if len(set(devices)) < len(ports):
         raise InputError("the same port is given twice")
@@ -89,20 +150,20 @@ def flash_all(
             raise HardwareError(f"{port}: interrupted")
         progress(port, offset)
 
-    def flash_one(port: str) -> Flashed | RisfleetError:
+    def flash_one(conversion: Conversion, port: str) -> Flashed | RisfleetError:
         try:
-            return flash(conversion, port, baud=baud, progress=partial(report, port))
+            return flash(conversion, port, baud=(bauds or {}).get(port), progress=partial(report, port))
         except RisfleetError as error:
             return error
 
     with ThreadPoolExecutor(max(len(ports), 1)) as pool:
         try:
-            return dict(zip(ports, pool.map(flash_one, ports), strict=True))
+            return dict(zip(ports, pool.map(flash_one, conversions, ports), strict=True))
         finally:
             abandoned.set()
 
 
-def _open(port: str, baud: int | None) -> SmpBoard:
+def open_for_models(port: str, baud: int | None = None) -> SmpBoard:
     try:
         return SmpBoard(port, baud=baud)
     except HardwareError as error:

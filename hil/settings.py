@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ..models.mounting import Mounting, Rotation
 from ..support.settings import Settings
 from ..support.user_code import CodeReference
-
-Rotation = Literal[0, 90, 180, 270]
 
 
 def _one_or_many(commands: Any) -> Any:
@@ -17,14 +16,10 @@ def _one_or_many(commands: Any) -> Any:
 Commands = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 
 
-class TileSettings(Settings):
-    """One of several boards that make up a surface. Seen from the front, row 1, column 1 is top left."""
+class TileSettings(Mounting):
+    """One of several boards that make up a surface."""
 
     port: str = Field(min_length=1)
-    row: int = Field(default=1, ge=1, le=16)
-    column: int = Field(default=1, ge=1, le=16)
-    rotation_deg: Rotation = 0
-    mirrored: bool = False
 
 
 class BoardSettings(Settings):
@@ -64,6 +59,11 @@ class BoardSettings(Settings):
         if self.port is not None:
             return (TileSettings(port=self.port, rotation_deg=self.rotation_deg, mirrored=self.mirrored),)
         return tuple(sorted(self.tiles, key=lambda tile: (tile.row, tile.column)))
+
+    @property
+    def mounting(self) -> tuple[Mounting, ...]:
+        """The boards without their ports."""
+        return tuple(Mounting(**tile.model_dump(exclude={"port"})) for tile in self.all_tiles)
 
     @property
     def sideways(self) -> bool:

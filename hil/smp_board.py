@@ -184,9 +184,13 @@ class SmpBoard(Board):
         """Empty the spare slot."""
         self.request(Command.ERASE, _ERASE_S)
 
-    def mark(self, image_hash: bytes, *, confirm: bool) -> None:
-        """Have an image tried at the next `reset`, or with `confirm` kept for good."""
-        self.request(Command.WRITE_STATE, _PROGRAM_S, hash=image_hash, confirm=confirm)
+    def mark(self, image_hash: bytes, *, confirm: bool, again: bool = False) -> None:
+        """Have an image tried at the next `reset`, or with `confirm` kept for good.
+
+        With `again`, the board refuses a spare image that has never been confirmed, as after a failed trial.
+        """
+        extra = {"again": True} if again else {}
+        self.request(Command.WRITE_STATE, _PROGRAM_S, hash=image_hash, confirm=confirm, **extra)
 
     def reset(self) -> None:
         """Sent once only, since a second reset would end a trial. `slots` tells whether it arrived."""

@@ -1,34 +1,18 @@
 """One or more mounted boards as a single surface, seen from the front."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import numpy as np
 
-from ..support.arrays import Indices, States
+from ..models.mounting import element_order
+from ..support.arrays import States
 from ..support.errors import InputError
 from ..support.system import Closable
 from .board import Board, checked_states
 from .drivers import open_board
-from .settings import BoardSettings, TileSettings
-
-
-def element_order(shapes: Sequence[tuple[int, int]], tiles: Sequence[TileSettings]) -> Indices:
-    """For each place on the surface (rows, columns), the element there, counted through board after board.
-
-    `shapes` are the boards' own rows and columns, and `tiles` run row by row.
-    """
-    rows: dict[int, list[Indices]] = {}
-    first = 0
-    for (height, width), tile in zip(shapes, tiles, strict=True):
-        numbers = first + np.arange(height * width).reshape(height, width)
-        seen = np.rot90(numbers[:, ::-1] if tile.mirrored else numbers, -tile.rotation_deg // 90)
-        rows.setdefault(tile.row, []).append(seen)
-        first += numbers.size
-    if len({seen.shape for row in rows.values() for seen in row}) > 1:
-        raise InputError("as mounted, the tiles differ in rows or columns; check each one's `rotation_deg`")
-    return np.block(list(rows.values()))
+from .settings import BoardSettings
 
 
 class BoardSurface(Closable):

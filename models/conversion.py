@@ -15,6 +15,7 @@ from .dense import float_scores, layer_sizes
 from .features import ProbeFeatures
 from .image import MAX_PATTERN_BYTES, Image, Notes, SurfaceShape
 from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork
+from .mounting import Mounting
 from .onnx_import import import_onnx
 from .quantise import Calibration, Quantised, quantise
 
@@ -34,6 +35,8 @@ class Conversion:
     """(n, F): those samples, as a board takes them."""
     calibrated: bool
     """False where the samples were made up from the model's metadata."""
+    mounting: tuple[Mounting, ...] = ()
+    """The boards of the model's site, which the image's patterns have yet to follow."""
 
 
 def convert(

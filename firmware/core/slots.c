@@ -103,10 +103,11 @@ static bool holds(unsigned slot, rf_item hash) {
 
 void rf_write_state(void) {
     rf_item hash, flag;
-    bool named = rf_get("hash", RF_BYTES, &hash);
+    bool named = rf_get("hash", RF_BYTES, &hash) && hash.value; /* mcumgr sends an empty one for none */
+    bool again = rf_get("again", RF_SIMPLE, &flag) && flag.value == RF_TRUE;
     bool for_good = rf_get("confirm", RF_SIMPLE, &flag) && flag.value == RF_TRUE;
     bool is_running = for_good && running && (!named || holds(!spare, hash));
-    if (!is_running && !(named && holds(spare, hash))) {
+    if (!is_running && !(named && holds(spare, hash) && (!again || serial_number(spare)))) {
         rf_refuse(RF_ENOENT, "no such image to try or confirm");
     } else if (for_good && !confirm(is_running ? !spare : spare)) {
         rf_refuse(RF_EUNKNOWN, "cannot mark the image; upload it again");

@@ -12,8 +12,8 @@ from ...firmware_sim.device import BoardKind, Device
 from ...firmware_sim.power_meter import EmulatedMeter, MeterFault
 from ...hil.board import Board
 from ...hil.settings import TileSettings
-from ...hil.surface import element_order
 from ...models.image import SurfaceShape
+from ...models.mounting import element_order
 from ...radio.panel import Panel
 from ...support.arrays import States, bits_for
 from ...support.errors import InputError

@@ -1,7 +1,5 @@
 """`flash` and the driver, over real ptys and sockets."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -16,6 +14,7 @@ from risfleet.hil.smp_protocol import Command, Deframer
 from risfleet.hil.surface import BoardSurface
 from risfleet.models.conversion import convert
 from risfleet.models.image import SurfaceShape, image_hash
+from risfleet.models.mounting import Mounting
 from risfleet.models.runtime import Classifier
 from risfleet.support.errors import HardwareError, InputError
 
@@ -180,7 +179,7 @@ def test_several_boards_are_flashed_and_strangers_left_alone(make_device, serve,
     conversion, zephyr = convert(site_model()[0]), StockZephyr()
     ports = [serve(make_device("python")).port, serve(make_device("python"), tcp=True).port]
     strangers = [serve(zephyr).port, serve(EmulatedOpenSourceRis()).port]
-    results = flash_all(conversion, [*strangers, *ports])
+    results = flash_all([conversion] * 4, [*strangers, *ports])
     assert "does not run risfleet's firmware" in str(results[strangers[0]])
     assert "stock firmware takes no models" in str(results[strangers[1]])
     assert zephyr.heard == {Command.INFO.value}
@@ -188,14 +187,14 @@ def test_several_boards_are_flashed_and_strangers_left_alone(make_device, serve,
         assert isinstance(results[port], Flashed)
         assert_confirmed(port, conversion)
     with pytest.raises(InputError, match="twice"):
-        flash_all(conversion, ports + ports[:1])
+        flash_all([conversion] * 3, ports + ports[:1])
 
 
 @pytest.mark.parametrize(("rotation_deg", "mirrored"), [(90, False), (270, True), (0, True)])
 def test_stored_patterns_follow_the_mounting(make_device, serve, site_model, rotation_deg, mirrored):
     (path, card), port = site_model(), serve(make_device("python")).port
     conversion = convert(path)
-    flash(replace(conversion, image=mounted(conversion.image, rotation_deg, mirrored)), port)
+    flash(mounted(conversion, [Mounting(rotation_deg=rotation_deg, mirrored=mirrored)])[0], port)
     with BoardSurface(
         BoardSettings(port=port, driver="smp", rotation_deg=rotation_deg, mirrored=mirrored)
     ) as surface:
