@@ -16,7 +16,7 @@ from ..radio.channel import (
     noisy_power_dbm,
     power_dbm,
 )
-from ..radio.channel_files import read_channels
+from ..radio.channel_files import read_channel_set
 from ..radio.panel import Panel
 from ..steering.confusion import RECEIVERS, Confusion
 from ..steering.runner import SimulatedReceivers
@@ -24,7 +24,7 @@ from ..support.arrays import Floats, States
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from ..support.user_code import blamed_on, load_callable, short_reference
-from .samples import Part, Samples, split_samples
+from .samples import Part, Samples, split_data
 from .settings import Site
 
 _VALUES_IN_A_PIECE = 100_000
@@ -143,11 +143,11 @@ class ChannelFileData(SimulatedData):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        assert site.settings.data
-        notes: list[str] = []
-        self._all = read_channels(site.settings.data, site.panel.elements, notes)
-        split = split_samples(site, np.arange(len(self._all.h)))
-        self._rows, self._notes = split.rows, (*notes, split.note)
+        panel, group_by = site.panel, site.evaluation.group_by
+        stored = read_channel_set(site.settings.data_files, panel.elements, panel.rows, group_by)
+        self._all = stored.channels
+        split = split_data(site, np.arange(len(self._all.h)), stored.groups)
+        self._rows, self._notes = split.rows, (*stored.notes, split.note)
         self._counts = {part: len(rows) for part, rows in split.rows.items()}
         aligned = np.abs(self._all.h * self._all.g).sum(axis=1, dtype=float)
         self._reference = float(np.sqrt(np.mean(aligned[split.rows["train"]] ** 2)))
@@ -155,11 +155,11 @@ class ChannelFileData(SimulatedData):
     def channels(self, part: Part) -> Iterator[Channels]:
         for start in range(0, self._counts[part], self._piece):
             rows = self._rows[part][start : start + self._piece]
-            yield Channels(self._all.h[rows], self._all.g[rows])
+            yield self._all.take(rows)
 
     def _survey_channels(self) -> Channels:
         rows = self._rows["train"][:: -(-self._counts["train"] // RECEIVERS)]
-        return Channels(self._all.h[rows], self._all.g[rows])
+        return self._all.take(rows)
 
 
 class OwnFeatures:

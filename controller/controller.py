@@ -11,12 +11,13 @@ from ..ps.wire import ProtocolError, VersionError, decode_request, encode
 from ..support.errors import InputError, RisfleetError
 from .channel_data import ChannelFileData, SimulatedData
 from .data_digest import data_digest
+from .data_settings import Source
 from .kept_models import KeptModels
 from .labelled_data import LabelledData
 from .learner import Learner
 from .model_trial import ModelTrial
 from .samples import SiteData
-from .settings import Site, Source
+from .settings import Site
 from .table_data import TableData
 
 _SOURCES: dict[Source, Callable[[Site], SiteData]] = {

@@ -5,30 +5,28 @@ from pathlib import Path
 import numpy as np
 
 from ..data.array_files import read_array
+from ..data.file_sets import described, existing_files
+from ..data.sweep_index import Groups
 from ..models.features import Features
 from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.settings import MAX_PATTERNS
-from ..support.arrays import Indices
+from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
-from .samples import Part, Samples, split_samples
+from .samples import Part, Samples, split_data
 from .settings import Site
 
 
 class LabelledData:
     def __init__(self, site: Site) -> None:
-        data, labels = site.settings.data, site.settings.labels
-        assert data
+        files, labels = existing_files(site.settings.data_files), site.settings.labels
         assert labels
-        features = read_array(data)
-        if features.ndim != 2 or features.dtype.kind == "c" or not features.size:
-            raise InputError(
-                f"{data}: must be real samples × features, not {features.dtype} {features.shape}"
-            )
-        if np.abs(features).max() > 1e18:
-            raise InputError(f"{data}: holds values too large to train on in float32")
-        self._features = features.astype(np.float32)
+        parts = list(map(_read_features, files))
+        if len({part.shape[1] for part in parts}) > 1:
+            raise InputError(f"{described(files)}: the files differ in their number of features")
+        self._features = features = np.concatenate(parts)
         self._labels = _read_labels(labels, len(features))
-        split = split_samples(site, np.arange(len(features)))
+        groups = Groups.of_files(files, list(map(len, parts))) if files[1:] else None
+        split = split_data(site, np.arange(len(features)), groups)
         self._rows = split.rows
         train = self._features[split.rows["train"]]
         self.description = Description(
@@ -50,6 +48,15 @@ class LabelledData:
 
     def patterns(self, features: Features) -> None:
         return None
+
+
+def _read_features(path: Path) -> Floats:
+    features = read_array(path)
+    if features.ndim != 2 or features.dtype.kind == "c" or not features.size:
+        raise InputError(f"{path}: must be real samples × features, not {features.dtype} {features.shape}")
+    if np.abs(features).max() > 1e18:
+        raise InputError(f"{path}: holds values too large to train on in float32")
+    return features.astype(np.float32)
 
 
 def _read_labels(path: Path, count: int) -> Indices:

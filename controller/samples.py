@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..data.cells import in_order
+from ..data.file_sets import described
+from ..data.sweep_index import Groups
 from ..models.card import SitePatterns
 from ..models.features import Features
 from ..ps.messages import Costs, Description, Score, Survey
@@ -13,7 +17,7 @@ from ..radio.channel import rate_bit_per_s
 from ..radio.settings import RadioSettings
 from ..steering.strategy import drops_db
 from ..support.arrays import Floats, Indices
-from ..support.errors import InputError
+from ..support.errors import InputError, suggestion
 from ..support.seeding import random_stream
 from .settings import Site
 
@@ -108,19 +112,53 @@ class Split:
     note: str
 
 
+def split_data(site: Site, places: Indices, groups: Groups | None) -> Split:
+    """Hold out a site's test samples as its `[evaluation]` says."""
+    settings, source = site.evaluation, described(site.settings.data_files)
+    if settings.split != "groups":
+        return split_samples(site, places)
+    if groups is None:
+        raise InputError(
+            f"{source}: no column or array holds days, drives or regions; name one in `evaluation.group_by`"
+        )
+    known = in_order(np.unique(groups.names).tolist())
+    named = settings.hold_out.get(site.name) if isinstance(settings.hold_out, dict) else settings.hold_out
+    for name in named or ():
+        if name not in known:
+            raise InputError(
+                f"{source}: no {groups.heading} {name!r} to hold out; {suggestion(name, known):.300}"
+            )
+    if set(named or known[:1]) == set(known):
+        raise InputError(
+            f"{source}: holding out {groups.heading} {', '.join(known):.200} leaves nothing to train on"
+        )
+    chosen = in_order(named or [known[index] for index in _drawn(site, len(known))])
+    listed = ", ".join(chosen[:8]) + f" and {len(chosen) - 8} more" * (len(chosen) > 8)
+    return _split(np.isin(groups.names, chosen), f"as the whole of {groups.heading} {listed:.500}")
+
+
 def split_samples(site: Site, places: Indices) -> Split:
     """Hold out test samples. `places` ranks the samples along the way on which they were taken."""
-    settings, place_count = site.evaluation, int(places.max(initial=0)) + 1
+    place_count = int(places.max(initial=0)) + 1
     groups: Indices
-    if settings.split == "random":
+    if site.evaluation.split == "random":
         groups, how = np.arange(len(places)), "at random, which flatters a learner where neighbours are alike"
     else:
         ranges = min(_RANGES, max(place_count // _PLACES_IN_A_RANGE, min(place_count, 5)))
         groups, how = places * ranges // place_count, "as whole ranges of positions"
     group_count = int(groups.max(initial=0)) + 1
     if group_count < 2:
-        raise InputError(f"{site.settings.data}: needs at least two positions, to train on and to test on")
-    held_count = min(max(round(settings.test_share * group_count), 1), group_count - 1)
-    held = np.isin(groups, random_stream(site.seed, site.name, "split").permutation(group_count)[:held_count])
+        source = described(site.settings.data_files) or site.name
+        raise InputError(f"{source}: needs at least two positions, to train on and to test on")
+    return _split(np.isin(groups, _drawn(site, group_count)), how)
+
+
+def _drawn(site: Site, count: int) -> Indices:
+    """Which of `count` groups the seed holds out."""
+    held_count = min(max(round(site.evaluation.test_share * count), 1), count - 1)
+    return random_stream(site.seed, site.name, "split").permutation(count)[:held_count]
+
+
+def _split(held: NDArray[np.bool_], how: str) -> Split:
     rows: dict[Part, Indices] = {"train": np.flatnonzero(~held), "test": np.flatnonzero(held)}
     return Split(rows, f"held out {held.sum():,} of {len(held):,} samples {how}")

@@ -6,7 +6,8 @@ from ..radio.channel_files import read_channels
 from ..radio.motion_settings import MotionSettings
 from ..radio.scenes import ReplayedChannels, ReplayedSweeps, Scene, SimulatedScene
 from ..support.seeding import random_stream
-from .settings import Site, source_of
+from .data_settings import source_of
+from .settings import Site
 from .table_data import TableData
 
 
@@ -20,5 +21,5 @@ def site_scene(site: Site) -> Scene:
         recorded = replace(site, settings=site.settings.model_copy(update={"data": motion.replay}))
         table = TableData(recorded)
         return ReplayedSweeps(table.sweeps_dbm, table.codebook, motion, seed)
-    channels = read_channels(motion.replay, site.panel.elements)
+    channels = read_channels(motion.replay, site.panel.elements, site.panel.rows)
     return ReplayedChannels(site.link(), site.codebook.patterns, motion, seed, channels)

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..data.table_layouts import Layout, Role
+from ..data.file_sets import described, files_in
+from ..data.headings import Layout
 from ..hil.settings import BoardSettings, MeterSettings
 from ..hil.sweep_log import patterns_beside
 from ..models.card import SitePatterns
-from ..radio.channel_files import CHANNEL_SUFFIXES
 from ..radio.codebook import Codebook, Drawing
 from ..radio.emulation import SimulatedLink
 from ..radio.motion_settings import MotionSettings
@@ -29,14 +29,18 @@ from ..support.errors import InputError
 from ..support.seeding import random_stream
 from ..support.settings import FilePath, Settings
 from ..support.user_code import CodeReference
+from .data_settings import (
+    ColumnRoles,
+    DataFiles,
+    GroupNames,
+    Source,
+    as_list,
+    check_columns,
+    site_source,
+    source_of,
+)
 
 MAX_SAMPLES = 10_000_000
-type Source = Literal["simulation", "table", "channels", "features"]
-
-
-def source_of(data: Path) -> Source:
-    suffix = data.suffix.lower()
-    return "features" if suffix == ".npy" else "channels" if suffix in CHANNEL_SUFFIXES else "table"
 
 
 def _usable_as_file_name(name: str) -> str:
@@ -58,26 +62,34 @@ def _usable_as_file_name(name: str) -> str:
     return name
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _lower_case(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 SiteName = Annotated[str, AfterValidator(_usable_as_file_name)]
 
 
 class EvaluationSettings(Settings):
     """How a site's own data is split. A simulated site draws its test samples anew."""
 
-    split: Literal["ranges", "random"] = "ranges"
+    split: Literal["ranges", "random", "groups"] = "ranges"
+    group_by: str | None = None
+    """The column or array that names each sample's day, drive or region; or "file"."""
+    hold_out: GroupNames | None = None
     test_share: float = Field(default=0.2, gt=0, lt=1)
-    strategies: Annotated[tuple[CodeReference, ...], BeforeValidator(_as_list)] = Field(
+    strategies: Annotated[tuple[CodeReference, ...], BeforeValidator(as_list)] = Field(
         default=(), max_length=16
     )
     """Searches by name, or the user's own, to test beside the baselines."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _groups_if_named(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (values.get("group_by") or values.get("hold_out") is not None):
+            return {"split": "groups"} | values
+        return values
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if self.hold_out and self.split != "groups":
+            raise ValueError(f'`hold_out` names groups, so it needs split = "groups", not "{self.split}"')
+        return self
 
 
 class SiteSettings(Settings):
@@ -93,21 +105,24 @@ class SiteSettings(Settings):
     room: RoomSettings | None = None
     motion: MotionSettings | None = None
     """For a real site, these two describe the emulated meter that stands in for its bench."""
-    data: FilePath | None = None
+    data: DataFiles | None = None
     layout: Layout = "long"
-    columns: tuple[Annotated[Role, BeforeValidator(_lower_case)], ...] | None = None
+    columns: ColumnRoles | None = None
     labels: FilePath | None = None
     board: BoardSettings | None = None
     meter: MeterSettings | None = None
 
     @property
     def source(self) -> Source:
-        return source_of(self.data) if self.data else "simulation"
+        return site_source(vars(self))
 
     @property
     def data_files(self) -> list[Path]:
         """The files that `data` names, in the order in which they are read."""
-        return [self.data] if self.data else []
+        files = files_in(self.data or ())
+        # A glob may also match the files that go with the data.
+        beside = {self.patterns, self.labels, *map(patterns_beside, files)}
+        return [file for file in files if file not in beside] or files
 
     @property
     def input_files(self) -> list[Path]:
@@ -139,20 +154,15 @@ class SiteSettings(Settings):
     def _check_source(self) -> Self:
         if misplaced := sorted(self.unused_keys & self.model_fields_set):
             raise ValueError(f"`{misplaced[0]}` does not apply to a site whose data is from {self.source}")
-        if self.source in ("simulation", "channels") and self.surface is None:
-            raise ValueError("needs a `surface`" if self.data else "needs a `surface` to simulate, or `data`")
+        if self.source == "simulation" and self.surface is None:
+            raise ValueError("needs a `surface` to simulate, or `data`")
         if self.source == "features" and self.labels is None:
-            raise ValueError("features in an .npy file need `labels`")
-        if self.columns is not None and self.layout == "long":
-            counts = [self.columns.count(role) for role in ("pattern", "power_dbm")]
-            if counts != [1, 1] or "position" not in self.columns:
-                raise ValueError('`columns` needs one "pattern", one "power_dbm" and at least one "position"')
-        elif self.columns is not None:
-            role = "pattern" if self.layout == "pattern_rows" else "position"
-            if role not in self.columns or not set(self.columns) <= {role, "ignore"}:
-                raise ValueError(
-                    f'in this layout `columns` names the leading columns only, as "{role}" or "ignore"'
-                )
+            raise ValueError("features in an .npy file need `labels`, and powers a `layout`")
+        if self.source != "table" and {source_of(Path(path)) for path in as_list(self.data or ())} - {
+            self.source
+        }:
+            raise ValueError(f"`data` mixes {self.source} with other kinds of file")
+        check_columns(self.columns, self.layout)
         return self
 
 
@@ -206,8 +216,11 @@ class Site:
     def pattern_file(self) -> PatternFile | None:
         """The site's `patterns`, or else those that were recorded beside its table."""
         path = self.settings.patterns
-        if self.settings.data and (recorded := patterns_beside(self.settings.data)).is_file():
-            path = recorded if path is None or self.settings.board else path
+        recorded = [file for file in map(patterns_beside, self.settings.data_files) if file.is_file()]
+        if recorded and (path is None or self.settings.board):
+            path, *others = recorded
+            if odd := [other for other in others if other.read_bytes().split() != path.read_bytes().split()]:
+                raise InputError(f"{path} and {described(odd)} differ, so their tables cannot be one site's")
         if path is None:
             return None
         if self.settings.surface is None:

@@ -1,10 +1,12 @@
 """Samples from a table of measured sweeps."""
 
 import math
+import string
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..data.file_sets import described
 from ..models.card import SitePatterns
 from ..models.features import Features, ProbeFeatures
 from ..ps.messages import Costs, Description, Survey
@@ -13,7 +15,7 @@ from ..steering.neighbours import Neighbours
 from ..steering.strategy import drops_db
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from .samples import Part, Samples, split_samples
+from .samples import Part, Samples, split_data
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
@@ -24,13 +26,19 @@ _NEIGHBOURS = 24
 class TableData:
     def __init__(self, site: Site) -> None:
         settings = site.settings
-        assert settings.data
-        if settings.board and not settings.data.exists():
+        files = settings.data_files
+        if settings.board and (missing := [file for file in files if not file.exists()]):
             raise InputError(
-                f"{settings.data} is not recorded yet; run `risfleet hil collect` for site {site.name}"
+                f"{missing[0]} is not recorded yet; run `risfleet hil collect` for site {site.name}"
             )
-        self._site = site
-        sweeps = read_sweeps(settings.data, settings.layout, settings.columns)
+        self._site, self._source = site, described(files)
+        sweeps = read_sweeps(files, settings.layout, settings.columns, site.evaluation.group_by)
+        if not np.ptp(sweeps.power_dbm, axis=1).any():
+            raise InputError(
+                f"{self._source}: each sweep has the same power for every pattern, so none is best"
+            )
+        self.groups = sweeps.groups
+        """The day or drive of each of `sweeps_dbm`."""
         self._power_dbm = sweeps.power_dbm
         column_of = {name: column for column, name in enumerate(sweeps.patterns)}
 
@@ -47,7 +55,7 @@ class TableData:
             names, self.codebook = tuple(file.codebook_names), file.codebook
         self._columns = [column_of[name] for name in self._table_names(names, list(column_of))]
 
-        split = split_samples(site, sweeps.places)
+        split = split_data(site, sweeps.places, sweeps.groups)
         self._rows = split.rows
         self.description = Description(
             site=site.name,
@@ -66,15 +74,17 @@ class TableData:
         return self._power_dbm.take(self._columns, axis=1)
 
     def _table_names(self, codebook: Sequence[str], table: list[str]) -> Sequence[str]:
-        """The table's name for each codebook pattern. It may count from 1 if the codebook has no IDs."""
+        """The table's name for each codebook pattern. Those with no IDs may be counted from 0 or 1."""
         if set(codebook) == set(table):
             return codebook
         numbers = list(map(str, range(len(codebook) + 1)))
-        if list(codebook) == numbers[:-1] and table == numbers[1:]:
+        stem = "".join(table[:1]).rstrip(string.digits)
+        counts = [name.removeprefix(stem).lstrip("0") or "0" for name in table]
+        if list(codebook) == numbers[:-1] and counts in (numbers[:-1], numbers[1:]):
             return table
         odd = sorted(set(codebook) ^ set(table))[0]
         raise InputError(
-            f"{self._site.settings.data}: its {len(table)} patterns are not the site's {len(codebook)} in "
+            f"{self._source}: its {len(table)} patterns are not the site's {len(codebook)} in "
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 

@@ -1,36 +1,25 @@
-"""The rows and cells of a text table, however a spreadsheet saved it."""
+"""The numbers and names in a table's cells, however they are spelt."""
 
-import csv
-import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import accumulate, islice
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..support.arrays import Floats
-from ..support.errors import InputError
-from ..support.files import read_text
 
 MAX_TABLE_BYTES = 1_000_000_000
-_SEPARATORS = "\t;,| "
-_SAMPLE_CHARACTERS = 200_000
-_ROWS_IN_A_BLOCK = 500
-"""More would fall out of the cache, and set off the garbage collector."""
-
-Row = tuple[int, list[str]]
-"""A line number and that line's cells."""
-Block = tuple[Sequence[int], list[list[str]]]
-"""The line numbers and the cells of several rows."""
+TEXT = math.inf
+"""The value of a cell that holds no number. An empty cell's is NaN."""
+_NO_NUMBER = {"": math.nan, "nan": math.nan, "-nan": math.nan, "na": math.nan}
+_NO_NUMBER |= dict.fromkeys(("-inf", "-infinity", "-∞"), -math.inf)
+_CODE_LIKE_A_NUMBER = re.compile(r"\s*\d+[eE]\d+\s*")
 
 
 def _respelt(text: str) -> str:
     """As `float` reads it, which would also take 1_000 for a number."""
-    return text.replace(",", ".").replace("−", "-").replace("_", "?")
+    return text.replace(",", ".").replace("−", "-").replace("–", "-").replace("_", "?")
 
 
 def number(cell: str) -> float | None:
@@ -42,20 +31,47 @@ def number(cell: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def numbers(cells: Sequence[str]) -> Floats:
-    """`number` for many cells. Where one holds none, the result is not finite."""
+def cell_values(cells: Sequence[str]) -> Floats:
+    """Each cell's number, which "dBm" or "dB" may follow; NaN if it is empty, and `TEXT` for text."""
+    texts = _respelt("\0".join(cells)).split("\0")[: len(cells)]
+    return np.fromiter(map(_value, texts), float, len(cells))
+
+
+def _value(text: str) -> float:
     try:
-        return np.array(_respelt("\0".join(cells)).split("\0"), float)
+        return float(text)
     except ValueError:
-        return np.array(list(map(number, cells)), float)
+        text = text.strip().casefold()
+    try:
+        return float(text.removesuffix("dbm").removesuffix("db"))
+    except ValueError:
+        return _NO_NUMBER.get(text, TEXT)
+
+
+def folded(cell: str) -> str:
+    """Text without its letter case and spare spaces."""
+    return " ".join(unicodedata.normalize("NFC", cell).casefold().replace("−", "-").split())
 
 
 def label(cell: str) -> str:
     """One spelling for a name: `7`, `07` and `7.0` are the same pattern, and so are `Beam` and `beam`."""
     value = number(cell)
-    if value is None or abs(value) >= 1e15:  # Longer runs of digits are hex patterns, not numbers.
-        return " ".join(unicodedata.normalize("NFC", cell).casefold().split())
+    # Long runs of digits, and such as 0E10, are hex codes.
+    if value is None or abs(value) >= 1e15 or _CODE_LIKE_A_NUMBER.fullmatch(cell):
+        return folded(cell)
     return f"{value + 0.0:.15g}"
+
+
+def are_hex_codes(cells: Sequence[str]) -> bool:
+    """Whether names such as `00A1` and `0010` are all hex digits, equally many, and not all decimal."""
+    codes = {cell.strip().casefold().removeprefix("0x") for cell in cells}
+    digits = "".join(codes)
+    return len(set(map(len, codes))) == 1 and bool(re.fullmatch(r"\d*[a-f][\da-f]*", digits))
+
+
+def labels(cells: Sequence[str]) -> list[str]:
+    """`label` for all the names of a codebook. Hex codes keep their zeros."""
+    return list(map(folded if are_hex_codes(cells) else label, cells))
 
 
 def natural_order(name: str) -> list[str | float]:
@@ -64,60 +80,8 @@ def natural_order(name: str) -> list[str | float]:
     return [(number(part) or 0.0) if index % 2 else part for index, part in enumerate(parts)]
 
 
-class Table:
-    """A text table, read once from the top: row by row, or in blocks, which is several times faster."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        text = read_text(path, MAX_TABLE_BYTES)
-        sample = text[:_SAMPLE_CHARACTERS].splitlines()[:100]
-        with self._as_table():
-            # Labels and decimal commas hold separators too; the true one sets the most numbers free.
-            separator = max(
-                _SEPARATORS, key=lambda each: (_count_numbers(sample, each), each in "".join(sample))
-            )
-        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
-        self._reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-    def rows(self) -> Iterator[Row]:
-        """The further rows that have content, less the empty cells at their ends."""
-        with self._as_table():
-            for cells in self._reader:
-                if trimmed(cells):
-                    yield self._reader.line_num, cells
-
-    def blocks(self) -> Iterator[Block]:
-        """The further rows as they are, empty ones too."""
-        with self._as_table():
-            before = self._reader.line_num
-            while rows := list(islice(self._reader, _ROWS_IN_A_BLOCK)):
-                lines: Sequence[int] = range(before + 1, self._reader.line_num + 1)
-                if len(lines) > len(rows):  # A quoted cell runs over several lines.
-                    spans = (len(re.split("\r\n?|\n", " ".join(cells))) for cells in rows)
-                    lines = [before + span for span in accumulate(spans)]
-                before = self._reader.line_num
-                yield lines, rows
-
-    @contextmanager
-    def _as_table(self) -> Iterator[None]:
-        try:
-            yield
-        except csv.Error as error:
-            raise InputError(f"{self._path}: not a table ({error}); save it as CSV") from error
-
-
-def read_rows(path: Path) -> Iterator[Row]:
-    return Table(path).rows()
-
-
-def trimmed(cells: list[str]) -> list[str]:
-    """`cells`, from whose end the empty ones are removed."""
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
-
-
-def _count_numbers(lines: list[str], separator: str) -> int:
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=csv.QUOTE_NONE)
-    cells = (cell.strip('" ') for row in rows for cell in row)
-    return sum(number(cell) is not None for cell in islice(cells, 5000))
+def in_order(names: Sequence[str]) -> list[str]:
+    """The distinct `names`, as a person would sort them."""
+    if are_hex_codes(names):
+        return sorted(set(names))
+    return sorted(set(names), key=lambda name: (natural_order(name), name))

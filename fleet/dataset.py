@@ -1,6 +1,5 @@
 """`dataset`: a site's test samples, for checking a model with other tools."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,9 @@ from numpy.typing import NDArray
 
 from ..controller.channel_data import SimulatedData
 from ..controller.controller import open_data
+from ..data.array_files import check_archive_name, write_arrays
 from ..radio.channel import Channels
 from ..support.errors import InputError
-from ..support.files import write_atomically
 from .feature_choice import planned_features
 from .scenario import Scenario
 
@@ -41,11 +40,10 @@ def site_dataset(scenario: Scenario, name: str) -> dict[str, NDArray[Any]]:
 
 
 def write_dataset(scenario: Scenario, name: str, out: Path) -> int:
-    """Save `site_dataset` as an `.npz` file, and return the number of samples."""
-    if any(out.resolve() == site.data.resolve() for site in scenario.site if site.data):
+    """Save `site_dataset` in the format of the name's ending, and return the number of samples."""
+    if any(out.resolve() == file.resolve() for site in scenario.site for file in site.input_files):
         raise InputError(f"{out} is a site's own data; give another --out")
-    arrays: dict[str, Any] = site_dataset(scenario, name)
-    content = io.BytesIO()
-    np.savez(content, **arrays)
-    write_atomically(out, content.getvalue())
+    check_archive_name(out)
+    arrays = site_dataset(scenario, name)
+    write_arrays(out, arrays)
     return len(arrays["features"])

@@ -49,6 +49,8 @@ def set_value(tables: dict[str, Any], key: str, value: Any) -> None:
         value = str(
             Path(value).expanduser().absolute()
         )  # The user typed it here, not in the scenario's folder.
+    elif key.rpartition(".")[2] in _PATH_KEYS and isinstance(value, list | tuple):
+        value = [str(Path(str(each)).expanduser().absolute()) for each in value]
     elif isinstance(value, str) and (
         value.rpartition(":")[0].endswith(".py") or value.lower().endswith(".onnx")
     ):

@@ -59,6 +59,11 @@ class Scenario(Settings):
                     f"site {site.name}, whose data is from {site.source}, needs observation.kind = "
                     f"{' or '.join(map(repr, kinds))}, not {self.observation.kind!r}"
                 )
+        if isinstance(self.evaluation.hold_out, dict):
+            for name in self.evaluation.hold_out.keys() - set(self.names):
+                raise ValueError(
+                    f"evaluation.hold_out names no site {name!r}; {suggestion(name, self.names)}"
+                )
         if self.training.sites_per_round > len(self.site):
             raise ValueError(f"training.sites_per_round is more than the {len(self.site)} sites")
         if self.uplink and len(self.uplink.layout.devices_m) != len(self.site):

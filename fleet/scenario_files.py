@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..controller.settings import source_of
+from ..controller.data_settings import site_source
 from ..models.features import ProbeFeatures
 from ..support.errors import InputError, suggestion
 from ..support.files import read_text
@@ -113,11 +113,7 @@ def _fill_in_from_earlier_model(tables: dict[str, Any], scenario: str | Path) ->
 
 def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
     observation, training = _table(tables, "observation", scenario), _table(tables, "training", scenario)
-    sources = {
-        source_of(Path(str(site["data"])))
-        for site in tables["site"]
-        if isinstance(site, dict) and "data" in site
-    }
+    sources = {site_source(site) for site in tables["site"] if isinstance(site, dict)}
     by_probes = "table" in sources or "probes" in observation or "checks" in observation
     kind = observation.setdefault(
         "kind", "probes" if by_probes else "features" if "features" in sources else "channel"

@@ -32,7 +32,8 @@ _EXIT_WAIT_S = 5.0
 
 def start_method() -> str:
     """Forked workers share the launcher's memory and start at once, but only one thread may be forked."""
-    can_fork = sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
+    has_threads = threading.active_count() > 1 or "torch" in sys.modules or "polars" in sys.modules
+    can_fork = sys.platform == "linux" and not has_threads
     return os.environ.get("RISFLEET_START_METHOD") or ("fork" if can_fork else "spawn")
 
 

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from ..data.cells import Row, number, read_rows
+from ..data.cells import number
+from ..data.grid import Row
+from ..data.sheets import read_rows
 from ..support.errors import HardwareError, InputError
 from ..support.user_code import load_callable
 from .scpi import ScpiInstrument, is_query

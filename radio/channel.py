@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.arrays import Complexes, Floats
+from ..support.arrays import Complexes, Floats, Indices
 from .panel import Panel, phasor
 from .settings import RadioSettings
 
@@ -28,6 +28,9 @@ class Channels:
     @cached_property
     def _cascade(self) -> Complexes:
         return self.g.conj() * self.h
+
+    def take(self, rows: Indices) -> Channels:
+        return Channels(self.h[rows], self.g[rows], None if self.direct is None else self.direct[rows])
 
     def fields(self, reflection: Complexes) -> Complexes:
         """Σ conj(g)·φ·h, plus the direct path, for patterns of `reflection` (C, Q): (n, C)."""

@@ -1,14 +1,15 @@
-"""Files of patterns: JSON, one hex pattern a line, or an `.npy` of states."""
+"""Files of patterns: our JSON, or any list of hex digits or states."""
 
 import json
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.array_files import read_array
-from ..data.cells import label
+from ..data.cells import labels
+from ..data.pattern_lists import MAX_PATTERN_FILE_BYTES, Entry, digits_as_states, read_entries
 from ..support.arrays import States, bits_for, states_from_hex, states_to_hex
 from ..support.errors import InputError
 from ..support.files import read_text, write_atomically
@@ -16,7 +17,6 @@ from ..support.probe import Probe
 from .settings import MAX_PATTERNS
 
 _FORMAT = 1
-_MAX_FILE_BYTES = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,31 +38,27 @@ class PatternFile:
 
 def read_patterns(path: Path, elements: int | None = None, state_count: int = 2) -> PatternFile:
     """The patterns of a file, checked against a surface of `elements` elements if that is known."""
-    if path.suffix.lower() == ".npy":
-        array = read_array(path)
-        if array.ndim not in (2, 3):
-            raise InputError(f"{path}: must be patterns × elements or patterns × rows × columns")
-        entries: list[Any] = [{"states": states} for states in array]
-    elif path.suffix.lower() == ".json":
-        entries = _json_entries(path)
+    probes: list[Any] = []
+    if path.suffix.lower() == ".json":
+        entries, probes = _json_entries(path, elements, state_count)
     else:
-        entries = read_text(path, _MAX_FILE_BYTES).split()
+        entries = read_entries(path, elements, state_count)
     if not 1 <= len(entries) <= MAX_PATTERNS:
         raise InputError(f"{path}: holds {len(entries):,} patterns; it must hold 1 to {MAX_PATTERNS:,}")
 
     file = PatternFile({})
-    for index, raw in enumerate(entries):
-        entry = _lower_keys(raw) or {"hex" if isinstance(raw, str) else "states": raw}
-        name = label(str(entry.get("id", index)))
+    names = labels([str(index) if entry.name is None else entry.name for index, entry in enumerate(entries)])
+    for name, entry, probe in zip_longest(names, entries, probes):
         if name in file.patterns:
             raise InputError(f"{path}: two patterns have the ID {name!r}")
         try:
-            file.patterns[name] = _entry_states(entry, elements, state_count)
+            file.patterns[name] = _states(entry.content, elements, state_count)
         except InputError as error:
-            raise InputError(f"{path}: pattern {name}: {error}") from error
+            line = f", line {entry.line}" if entry.line else ""
+            raise InputError(f"{path}{line}: pattern {name}: {error}") from error
         elements = len(file.patterns[name])
-        if "probe" in entry:
-            file.probes[name] = Probe.parse(entry["probe"], f"{path}: pattern {name}")
+        if probe is not None:
+            file.probes[name] = Probe.parse(probe, f"{path}: pattern {name}")
     return file
 
 
@@ -81,9 +77,10 @@ def _lower_keys(value: Any) -> dict[str, Any]:
     return {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
-def _json_entries(path: Path) -> list[Any]:
+def _json_entries(path: Path, elements: int | None, state_count: int) -> tuple[list[Entry], list[Any]]:
+    """The patterns, and what each says of being a probe."""
     try:
-        document = json.loads(read_text(path, _MAX_FILE_BYTES))
+        document = json.loads(read_text(path, MAX_PATTERN_FILE_BYTES))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
     fields = _lower_keys(document)
@@ -92,19 +89,29 @@ def _json_entries(path: Path) -> list[Any]:
     entries = fields.get("patterns", document)
     if not isinstance(entries, list):
         raise InputError(f'{path}: expected a list of patterns, or one under the key "PATTERNS"')
-    return entries
+    if not any(isinstance(raw, dict) for raw in entries):
+        return digits_as_states(path, [Entry(None, raw) for raw in entries], elements, state_count), []
+    found, probes = [], []
+    for raw in entries:
+        own = _lower_keys(raw) or {"hex" if isinstance(raw, str) else "states": raw}
+        content = own["hex"] if isinstance(own.get("hex"), str) else own.get("states", {})
+        if isinstance(content, str) and "hex" not in own:
+            content = list(content)
+        found.append(Entry(str(own["id"]) if "id" in own else None, content))
+        probes.append(own.get("probe"))
+    return found, probes
 
 
-def _entry_states(entry: dict[str, Any], elements: int | None, state_count: int) -> States:
-    if isinstance(entry.get("hex"), str):
+def _states(content: Any, elements: int | None, state_count: int) -> States:
+    if isinstance(content, str):
         bits = bits_for(state_count)
-        states = states_from_hex(entry["hex"], bits)
+        states = states_from_hex(content.strip().removeprefix("!"), bits)
         if elements and 0 < (len(states) - elements) * bits < 4:
             states = states[:elements]
     else:
         try:
-            states = np.asarray(entry["states"], float).ravel()
-        except KeyError, TypeError, ValueError:
+            states = np.asarray(content, float).ravel()
+        except TypeError, ValueError:
             raise InputError("needs HEX, a string of hex digits, or STATES, a list of numbers") from None
     if elements is not None and len(states) != elements:
         raise InputError(f"has {len(states)} elements where {elements} are expected")

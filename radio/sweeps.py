@@ -1,19 +1,24 @@
 """A table of power sweeps: every pattern, read once at each receiver position."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from ..data.cells import label, natural_order, number
-from ..data.readings import ReadingArrays, gather_readings
-from ..data.table_layouts import Layout, Role, table_readings
+from ..data.cells import labels
+from ..data.file_sets import Files
+from ..data.headings import Columns, Layout
+from ..data.readings import Readings, check_frequency
+from ..data.sweep_index import Groups, index_sweeps, ranked
+from ..data.tables import read_readings
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .settings import MAX_PATTERNS
+
+_ZERO_GAP_DB = 20.0
+"""A rare 0 so far above every other reading is a meter's word for a failure."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,79 +32,100 @@ class Sweeps:
     """(n,): the rank of each sweep along the coordinate that takes the most values."""
     notes: list[str]
     """What was dropped, averaged or ignored."""
+    groups: Groups | None = None
+    """Each sweep's day, drive, region or file, if the table tells them apart."""
 
 
-def read_sweeps(path: Path, layout: Layout = "long", columns: Sequence[Role] | None = None) -> Sweeps:
-    """Read a table. Incomplete sweeps are dropped, repeats are averaged in linear power."""
+def read_sweeps(
+    path: Files, layout: Layout = "long", columns: Columns | None = None, group_by: str | None = None
+) -> Sweeps:
+    """Read a table, a list or a glob. Incomplete sweeps are dropped, repeats averaged in linear power."""
     notes: list[str] = []
     left_out: list[str] = []
-    readings = gather_readings(path, table_readings(path, layout, columns, notes), left_out)
-    if not len(readings.lines):
-        raise InputError(f"{path}: the table holds no readings")
-    positions, sweep_of = _merge(_position_keys(path, readings), readings.positions.codes)
-    pattern_keys = [(natural_order(name), name) for name in map(label, readings.patterns.spellings)]
-    patterns, pattern_of = _merge(pattern_keys, readings.patterns.codes)
-    names = [name for _, name in patterns]
+    readings = read_readings(path, layout, columns, left_out)
+    spellings, spelling_of = readings.patterns.distinct
+    names, ranks = ranked(labels(spellings))
+    check_frequency(readings)
     if not 2 <= len(names) <= MAX_PATTERNS:
-        raise InputError(f"{path}: found {len(names):,} patterns; a table needs 2 to {MAX_PATTERNS:,}")
+        raise InputError(
+            f"{readings.source}: found {len(names):,} patterns; a table needs 2 to {MAX_PATTERNS:,}"
+        )
+    if "" in names:
+        raise InputError(f"{readings.source}: a column of powers has no heading")
+    pattern_of = ranks[spelling_of]
+    index = index_sweeps(readings, pattern_of, group_by, notes)
+    shape = len(index.places), len(names)
+    sweep_of = index.sweep_of[:, None] if readings.is_wide else index.sweep_of
+    _check_spellings(readings, ranks, sweep_of, shape[0])
 
     def refuse_rarest(sweeps_with: Indices) -> NoReturn:
         rarest = sweeps_with.argmin()
+        where = readings.source if readings.is_wide else readings.where((pattern_of == rarest).argmax())
         raise InputError(
-            f"{path}, line {readings.lines[(pattern_of == rarest).argmax()]}: pattern {names[rarest]!r} is "
-            f"read at only {sweeps_with[rarest]} of {len(positions)} positions, "
-            "so too few sweeps are complete"
+            f"{where}: pattern {names[rarest]!r} is read at only {sweeps_with[rarest]} of {shape[0]} "
+            "positions, so too few sweeps are complete"
         )
 
-    read, shape = ~np.isnan(readings.power_dbm), (len(positions), len(names))
-    power_dbm, slots = (
-        readings.power_dbm[read],
-        np.ravel_multi_index((sweep_of[read], pattern_of[read]), shape),
-    )
+    slots, power_dbm = (sweep_of * np.int64(len(names)) + pattern_of).ravel(), readings.power_dbm.ravel()
+    if (unread := np.isnan(power_dbm)).any():
+        slots, power_dbm = slots[~unread], power_dbm[~unread]
     if math.prod(shape) >= 2 * len(slots):  # So sparse a grid might not even fit in memory.
         refuse_rarest(np.bincount(np.unique(slots) % len(names), minlength=len(names)))
     repeats = np.bincount(slots, minlength=math.prod(shape)).reshape(shape)
     complete, sweeps_with = repeats.all(axis=1), np.count_nonzero(repeats, axis=0)
     # One mistyped name must not pass as a table of incomplete sweeps.
-    if 2 * sweeps_with.min() <= len(positions) or not complete.any():
+    if 2 * sweeps_with.min() <= shape[0] or not complete.any():
         refuse_rarest(sweeps_with)
-    if 0 <= power_dbm.min() <= power_dbm.max() <= 1:
-        raise InputError(f"{path}: every power is from 0 to 1, which looks linear; give it in dBm")
-    total_mw = np.bincount(slots, 10 ** (power_dbm / 10), repeats.size).reshape(shape)
-    kept_dbm = 10 * np.log10(total_mw[complete] / repeats[complete])
+    power_dbm = _checked_powers(readings, power_dbm, shape[0], notes)
 
+    kept = slice(None) if complete.all() else complete
     if dropped := int((~complete).sum()):
-        notes.append(f"dropped {dropped} incomplete sweep{'s' * (dropped > 1)} of {len(positions)}")
+        notes.append(f"dropped {dropped} incomplete sweep{'s' * (dropped > 1)} of {shape[0]}")
+    grid_dbm = np.empty(shape)
+    grid_dbm.ravel()[slots] = power_dbm
     if repeated := len(slots) - int(sweeps_with.sum()):
         notes.append(f"averaged in {repeated} repeated reading{'s' * (repeated > 1)}")
-    moved = [a[0] != b[0] for a, b in zip(positions, positions[:1] + positions[:-1], strict=True)]
-    places = np.unique(np.cumsum(moved)[complete], return_inverse=True)[1]
-    return Sweeps(names, kept_dbm, places, notes + left_out)
+        total_mw, again = np.bincount(slots, 10 ** (power_dbm / 10), repeats.size).reshape(shape), repeats > 1
+        grid_dbm[again] = 10 * np.log10(total_mw[again] / repeats[again])
+    places = np.unique(index.places[kept], return_inverse=True)[1]
+    groups = index.groups and Groups(index.groups.heading, index.groups.names[kept])
+    return Sweeps(names, grid_dbm[kept], places, list(dict.fromkeys(notes + left_out)), groups)
 
 
-def _position_keys(path: Path, readings: ReadingArrays) -> list[tuple[object, ...]]:
-    """A sort key for each spelling of a position, with the coordinate that takes the most values first."""
-    coordinates = []
-    for column in zip(*readings.positions.spellings, strict=True):
-        words = [cell for cell in column if number(cell) is None]
-        if 0 < len(words) <= len(column) / 2:
-            line = readings.lines[(readings.positions.codes == column.index(words[0])).argmax()]
-            raise InputError(
-                f"{path}, line {line}: position {words[0]!r:.40} is not a number, as the others are"
-            )
-        names = {cell: label(cell) for cell in set(column)}
-        keys = {cell: (natural_order(name), name) for cell, name in names.items()}
-        coordinates.append((-len(set(names.values())), [keys[cell] for cell in column]))
-    coordinates.sort(key=lambda coordinate: coordinate[0])
-    return list(zip(*(keys for _, keys in coordinates), strict=True))
+def _check_spellings(readings: Readings, ranks: Indices, sweep_of: Indices, sweeps: int) -> None:
+    """`1.1` and `1.10` are one name, so they must not be two patterns of most sweeps."""
+    spellings, spelling_of = readings.patterns.distinct
+    alike = defaultdict(list)
+    for code, rank in enumerate(ranks.tolist()):
+        alike[rank].append(code)
+    for codes in alike.values():
+        if len({spellings[code].strip() for code in codes}) > 1:
+            read = ~np.isnan(readings.power_dbm)
+            sweeps_of = np.broadcast_to(sweep_of, read.shape)
+            one, other = (sweeps_of[read & (spelling_of == code)] for code in codes[:2])
+            if len(np.intersect1d(one, other)) > max(sweeps / 2, 1):
+                pair = " and ".join(f"{spellings[code]!r:.40}" for code in codes[:2])
+                raise InputError(
+                    f"{readings.source}: the patterns {pair} would be taken for one; rename either"
+                )
 
 
-def _merge[Key](keys: list[Key], codes: Indices) -> tuple[list[Key], Indices]:
-    """The distinct `keys` in order, and `codes` as indices into them."""
-    distinct: list[Key] = []
-    rank = np.empty(len(keys), np.int32)
-    for code in sorted(range(len(keys)), key=keys.__getitem__):  # type: ignore[arg-type]
-        if not distinct or keys[code] != distinct[-1]:
-            distinct.append(keys[code])
-        rank[code] = len(distinct) - 1
-    return distinct, rank[codes]
+def _checked_powers(readings: Readings, power_dbm: Floats, sweeps: int, notes: list[str]) -> Floats:
+    """`power_dbm`, with a finite floor, if it looks like dBm."""
+    if (silent := np.isneginf(power_dbm)).any():
+        if silent.all():
+            raise InputError(f"{readings.source}: every power is -inf")
+        floor_dbm, count = power_dbm[~silent].min(), int(silent.sum())
+        notes.append(
+            f"raised {count} reading{'s' * (count > 1)} of -inf to the lowest other, {floor_dbm:g} dBm"
+        )
+        power_dbm = np.maximum(power_dbm, floor_dbm)
+    if 0 <= (highest_dbm := power_dbm.max()) <= 1 and power_dbm.min() >= 0:
+        raise InputError(f"{readings.source}: every power is from 0 to 1, which looks linear; give it in dBm")
+    zeros = power_dbm == 0 if highest_dbm == 0 else np.zeros(0, bool)
+    if 0 < zeros.sum() < sweeps / 2 and power_dbm[~zeros].max() < -_ZERO_GAP_DB:
+        raise InputError(
+            f"{readings.where(np.argwhere(readings.power_dbm == 0)[0, 0])}: 0 dBm is far above every "
+            "other power; leave the cell empty if the reading failed"
+        )
+    return power_dbm

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from ...controller.collecting import Route
 from ...controller.settings import Site, SiteSettings
+from ...data.tables import is_one_text_table
 from ...hil.recording import Recording, Watcher
 from ...hil.sweep_log import SweepLog, has_content, patterns_beside
 from ...models.features import Features, ProbeFeatures
@@ -31,16 +33,21 @@ def collect(
 ) -> SweepLog:
     """Record the sweeps that the site's `data` table still lacks. `run` then trains on that table."""
     settings, watcher = site.settings, watcher or Watcher()
-    if settings.data is None or settings.source != "table" or settings.columns or settings.layout != "long":
+    table = settings.data
+    if (
+        not (isinstance(table, Path) and is_one_text_table(table))
+        or settings.columns
+        or settings.layout != "long"
+    ):
         raise InputError(
             f'site {site.name} needs data = "sweeps.csv" to record into, and no `columns` or `layout`'
         )
-    if settings.data.is_relative_to(scenario_path("bench").parent):
+    if table.is_relative_to(scenario_path("bench").parent):
         raise InputError("record with a copy of the built-in scenario: risfleet init bench > bench.toml")
     with open_bench(site) as bench:
         watcher.preparing()
         patterns = patterns_to_record(scenario, site)
-        recording = Recording(settings.data, patterns, bench.surface.state_count, route)
+        recording = Recording(table, patterns, bench.surface.state_count, route)
         if recording.remaining != 0:
             recording.record(bench, bench, watcher, check=check, drift_limit_db=drift_limit_db)
     return recording.log
@@ -63,7 +70,7 @@ def patterns_to_record(scenario: Scenario, site: Site) -> PatternFile:
 def _as_drawn(settings: SiteSettings) -> SiteSettings:
     """The site without its table, and so without the patterns that an earlier recording left."""
     patterns = settings.patterns
-    if settings.data and patterns == patterns_beside(settings.data) and not has_content(patterns):
+    if patterns and patterns in map(patterns_beside, settings.data_files) and not has_content(patterns):
         patterns = None
     return settings.model_copy(update={"data": None, "patterns": patterns})
 
@@ -74,8 +81,7 @@ def _fleet_probes(scenario: Scenario, drawn: Site) -> Sequence[Probe]:
         return _probes_of(Classifier.load(scenario.training.start_from).card.features)
     tables = {site.name: site for site in scenario.sites() if site.settings.source == "table"}
     for site in [tables.pop(drawn.name), *tables.values()]:
-        data = site.settings.data
-        if data and has_content(data):
+        for data in filter(has_content, site.settings.data_files):
             if not patterns_beside(data).is_file():
                 return ()
             states = len(site.panel.states) if site.settings.surface else 2

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ...controller.controller import Controller
-from ...controller.settings import patterns_beside
 from ...ps.checkpoint import Checkpoint
 from ...ps.messages import Score, Train, Update
 from ...ps.training import Observer, RoundReport, SiteOutcome
@@ -65,7 +64,7 @@ def _named_files(scenario: Scenario) -> list[Path]:
     training = scenario.training
     files = [training.start_from, Path(scenario.uplink.schedule.planner) if scenario.uplink else None]
     for site in scenario.site:
-        files += [site.data, site.labels, site.patterns, site.data and patterns_beside(site.data)]
+        files += site.input_files
     return sorted(set(filter(None, files)))
 
 

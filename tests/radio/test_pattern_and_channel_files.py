@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from risfleet.radio.channel_files import read_channels
+from risfleet.radio.channel_files import read_channel_set, read_channels
+from risfleet.radio.codebook import steering_beams
+from risfleet.radio.panel import SPEED_OF_LIGHT_M_PER_S, Panel, ideal_states
 from risfleet.radio.pattern_files import PatternFile, read_patterns, write_patterns
 from risfleet.support.arrays import states_from_hex
 from risfleet.support.errors import InputError
@@ -60,11 +62,16 @@ def test_a_bad_pattern_file_is_refused(tmp_path, text, message):
         read_patterns(tmp_path / "p.json", 4)
 
 
-def test_simris_gain_has_no_conjugate(tmp_path):
-    h, g, reflection = complex_values(6, 1, 3), complex_values(1, 6, 3), complex_values(2, 6)
-    savemat(tmp_path / "c.mat", {"H": h, "G": g})
-    expected = [[(g[..., n] @ np.diag(phi) @ h[..., n]).item() for phi in reflection] for n in range(3)]
-    np.testing.assert_allclose(read_channels(tmp_path / "c.mat", 6).fields(reflection), expected, rtol=1e-5)
+def test_simris_counts_its_rows_upwards_and_has_no_conjugate(tmp_path):
+    panel = Panel(4, 4, 0.5, 0.5, SPEED_OF_LIGHT_M_PER_S, ideal_states(1))
+
+    def response(azimuth_deg, elevation_deg):  # As SimRIS 2.0 has it, at half a wavelength.
+        (phi, theta), (up, across) = np.radians([azimuth_deg, elevation_deg]), np.divmod(np.arange(16), 4)
+        return np.exp(1j * np.pi * (up * np.sin(theta) + across * np.sin(phi) * np.cos(theta)))
+
+    savemat(tmp_path / "c.mat", {"H": response(30, 20)[:, None], "G": response(-10, 15)[None], "D": 0})
+    beam = steering_beams(panel, [(10, -15)], (30, 20))
+    assert abs(read_channels(tmp_path / "c.mat", 16).fields(beam).item()) == pytest.approx(16)
 
 
 def test_bad_channels_are_refused_with_their_cause(tmp_path):
@@ -80,16 +87,16 @@ def test_bad_channels_are_refused_with_their_cause(tmp_path):
         "short.npz": "4 elements",
         "half.npz": "no array 'g'",
     }
-    for name, cause in (
-        causes | {"pickle.npz": "not an .npz file of numbers", "absent.npz": "no such file"}
-    ).items():
+    for name, cause in (causes | {"pickle.npz": "must hold numbers", "absent.npz": "no such file"}).items():
         with pytest.raises(InputError, match=cause):
             read_channels(tmp_path / name, 6)
 
 
 def test_h_may_be_stored_once_and_blocked_receivers_are_dropped_aloud(tmp_path):
-    h, g, notes = complex_values(6), complex_values(4, 6) * [[1], [0], [1], [1]], []
-    np.savez(tmp_path / "c.npz", h=h, g=g)
-    channels = read_channels(tmp_path / "c.npz", 6, notes)
+    h, g = complex_values(6), complex_values(4, 6) * [[1], [0], [1], [1]]
+    np.savez(tmp_path / "c.npz", h=h, g=g, region=[5, 6, 7, 7], direct=[1j, 2j, 3j, 4j])
+    stored = read_channel_set(tmp_path / "c.npz", 6)
+    channels = stored.channels
+    assert (stored.groups.names.tolist(), channels.direct.tolist()) == (["5", "7", "7"], [1j, 3j, 4j])
     np.testing.assert_allclose(channels.h * channels.g, h * g[[0, 2, 3]], rtol=1e-5)
-    assert notes == ["dropped 1 of 4 samples, which carry no signal"]
+    assert stored.notes == ["dropped 1 of 4 samples, which carry no signal"]

@@ -89,7 +89,7 @@ def test_an_incomplete_sweep_is_dropped_aloud(read, tail):
     ("row", "message"),
     [
         ("-1.5,2,n/a", "line 3: 'n/a' is not a power"),
-        ("-1.5,2,nan", "line 3: 'nan' is not a power"),
+        ("-1.5,2,inf", "line 3: 'inf' is not a power"),
         ("-1.5,2,9.9e37", "line 3: '9.9e37' is not a power"),
         ("#REF!,2,-61", "line 3: position '#REF!' is not a number"),
         (",2,-61", "line 3: a position or pattern is empty"),
@@ -131,7 +131,7 @@ def test_a_bad_first_row_is_not_taken_for_a_title(read):
         (HEADER + "deg,,mW\n" + ROWS, "must be in dBm"),
         ("x,beam,power,freq\n0,1,-50,5.5e9\n0,1,-50,5.6e9\n", "line 3: a second frequency"),
         ("x,beam,power,freq\n0,1,-50,5 GHz\n0,1,-50,6 GHz\n", "line 3: a second frequency, '6 GHz'"),
-        ("x,beam,tx power,rx power\n0,1,0,-50\n", "could each be the power"),
+        ("x,beam,rssi,rsrp\n0,1,-40,-50\n", "could each be the power"),
         ("x,beam,power\n0,1,1e-6\n0,2,3e-6\n", "linear"),
     ],
 )
