@@ -20,6 +20,8 @@ from .settings import Site
 
 _CLOSE_DB = 0.1
 _CLOSE_ACCURACY = 0.01
+_FIRST_MODEL_DB = 0.5
+"""A search only hands the beam to a tracker, which makes up this much within a few readings."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,12 @@ class Verdict:
     """Whose score `old` is."""
 
     def __str__(self) -> str:
+        return f"{'switched to the new model' if self.accepted else 'kept the old model'}: {self.figures}"
+
+    @property
+    def figures(self) -> str:
         against = f", against {_figure(self.old)} for {self.rival}" if self.old else ""
-        action = "switched to the new model" if self.accepted else "kept the old model"
-        return f"{action}: on held-out samples the new one has {_figure(self.new)}{against}"
+        return f"on held-out samples the new one has {_figure(self.new)}{against}"
 
 
 def _figure(score: Score) -> str:
@@ -71,6 +76,15 @@ class ModelTrial:
         else:
             accepted = score.loss_db <= bar.loss_db + _CLOSE_DB * close_is_enough
         return Verdict(accepted, score, bar, rival)
+
+    def judge_first(self, new: Model, score: Score | None = None) -> Verdict:
+        """At a site that has steered with no model, `new` must come close to the search that it displaces."""
+        verdict = self.judge(new, None, score)
+        bar = self._without_training(new, verdict.new, "bayes")
+        if bar is None or bar.loss_db is None or verdict.new.loss_db is None:
+            return verdict
+        accepted = verdict.new.loss_db <= bar.loss_db + _FIRST_MODEL_DB
+        return Verdict(accepted, verdict.new, bar, "the search with no model")
 
     def score(self, model: Model) -> Score | None:
         """None if the site's samples cannot tell how `model` would do."""
@@ -121,9 +135,9 @@ class ModelTrial:
             readings=float(np.concatenate(readings).mean()),
         )
 
-    def _without_training(self, model: Model, score: Score) -> Score | None:
+    def _without_training(self, model: Model, score: Score, baseline: str = "best_probe") -> Score | None:
         features = model.card.features
         if not isinstance(features, ProbeFeatures):
             return None
         scoring, train = Scoring(self._site, self._data, features), self._data.samples(features, "train")
-        return scoring.of_baselines(train, math.ceil(score.readings), None)["best_probe"]
+        return scoring.of_baselines(train, math.ceil(score.readings), None)[baseline]

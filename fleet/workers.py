@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from types import ModuleType
@@ -26,6 +26,8 @@ from ..support.system import allow_sockets
 
 Group = Sequence[tuple[Site, Credentials]]
 """The sites that one process hosts."""
+Host = Callable[[Group, str, FaultSettings], None]
+"""What a process does with its sites, given the server's URL."""
 
 _EXIT_WAIT_S = 5.0
 
@@ -53,9 +55,10 @@ def host_sites(group: Group, url: str, faults: FaultSettings) -> None:
 
 
 class LocalWorkers:
-    """Start them before any socket is opened, so that a forked worker inherits none."""
+    """Start them before any socket is opened, so that a forked worker inherits none. Each runs `host`."""
 
-    def __init__(self, groups: Sequence[Group], faults: FaultSettings) -> None:
+    def __init__(self, groups: Sequence[Group], faults: FaultSettings, host: Host = host_sites) -> None:
+        self._host = host
         self._groups = groups
         self._faults = faults
         self._workers: list[tuple[BaseProcess, Connection, Group]] = []
@@ -70,7 +73,7 @@ class LocalWorkers:
             for index, group in enumerate(self._groups):
                 ours, theirs = context.Pipe()
                 process = context.Process(
-                    target=_work, args=(group, self._faults, theirs, index == 0), daemon=True
+                    target=_work, args=(self._host, group, self._faults, theirs, index == 0), daemon=True
                 )
                 process.start()
                 theirs.close()
@@ -127,11 +130,11 @@ def follow_launcher(speaks: bool = False) -> None:
     threading.Thread(target=_end_with_launcher, args=(speaks,), daemon=True).start()
 
 
-def _work(group: Group, faults: FaultSettings, pipe: Connection, speaks: bool) -> None:
+def _work(host: Host, group: Group, faults: FaultSettings, pipe: Connection, speaks: bool) -> None:
     follow_launcher(speaks)
     try:
         if pipe.poll(faults.give_up_s):
-            host_sites(group, pipe.recv(), faults)
+            host(group, pipe.recv(), faults)
     except RisfleetError as error:
         pipe.send(error)
     except MemoryError:

@@ -40,7 +40,7 @@ def serve(
     allow_sockets(len(names))
     run_state = RunState(scenario.training.rounds)
     with ServerSocket(url, authenticator, len(names), run_state) as socket, only_writer(Path(out)):
-        folder = RunFolder(Path(out), scenario, resume, _Recorder(run_state, observer or Observer()))
+        folder = RunFolder(Path(out), scenario, resume, Recorder(run_state, observer or Observer()))
         run_state.round = folder.checkpoint.round if folder.checkpoint else 0
         _log.info("listening on %s for %d sites", socket.url, len(names))
         try:
@@ -52,7 +52,7 @@ def serve(
         return summary
 
 
-class _Recorder(Observer):
+class Recorder(Observer):
     """Notes a run's state, and passes its progress on."""
 
     def __init__(self, run_state: RunState, observer: Observer) -> None:

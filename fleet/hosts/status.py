@@ -18,6 +18,11 @@ _SITES_SHOWN = 32
 
 def fleet_status(url: str, *, keys: Path | str | None = None, timeout_s: float = 5.0) -> Report:
     """Ask a live server how its run and its sites are doing."""
+    return decode_report(ask_server(url, encode(0, Status()), keys, timeout_s))[1]
+
+
+def ask_server(url: str, query: bytes, keys: Path | str | None, timeout_s: float) -> bytes:
+    """The answer to `query`, asked with the key for `status`."""
     access = read_credentials(None if keys is None else Path(keys), STATUS_USER)
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
@@ -29,9 +34,9 @@ def fleet_status(url: str, *, keys: Path | str | None = None, timeout_s: float =
         while time.monotonic() < deadline_s:
             watch.check()
             if socket.poll(100, zmq.POLLOUT):
-                socket.send(encode(0, Status()), zmq.DONTWAIT)
+                socket.send(query, zmq.DONTWAIT)
                 if socket.poll(min(1000, round(1000 * timeout_s))):
-                    return decode_report(socket.recv())[1]
+                    return socket.recv()
     finally:
         context.destroy(linger=0)
     raise RisfleetError(f"no answer from {url} in {timeout_s:g} s; check that `risfleet serve` runs there")
