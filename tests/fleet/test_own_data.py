@@ -91,7 +91,8 @@ def test_tables_of_other_patterns_are_refused_with_the_difference(scenario, tmp_
 def test_npz_and_simris_channels_train_the_same_model(scenario, tmp_path):
     data = site_dataset(load_scenario(), "quarter")
     np.savez(tmp_path / "c.npz", h=data["h"], g=data["g"])
-    savemat(tmp_path / "c.mat", {"H": data["h"].T[:, None], "G": data["g"].conj().T[None]})
+    h, g = (data[side].reshape(-1, 10, 10)[:, ::-1].reshape(-1, 100) for side in "hg")  # From the bottom row.
+    savemat(tmp_path / "c.mat", {"H": h.T[:, None], "G": g.conj().T[None]})
     site = "surface = { rows = 10, columns = 10, pitch_wavelengths = 0.25, bits = 2 }"
     site += "\ntransmitter_azimuth_deg = -20"
     npz, mat = (
