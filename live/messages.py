@@ -17,9 +17,11 @@ EXCHANGE = 2**64 - 1
 PREFIX: bytes = msgpack.packb((VERSION, EXCHANGE, None))[:-1]
 """The bytes that each of these messages starts with."""
 HEALTH_EVERY_S = 0.5
+OPERATING = "operating: "
+"""What the `phase` in a live server's status report starts with."""
 
 type AlarmKind = Literal["link_lost", "board_silent", "meter_silent", "room_changed", "controller_silent"]
-type Activity = Literal["starting", "tracking", "searching", "recording", "flashing", "waiting"]
+type Activity = Literal["starting", "tracking", "searching", "flashing", "waiting"]
 
 
 class Alarm(Part):

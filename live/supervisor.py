@@ -128,6 +128,7 @@ class Supervisor:
         askers = self._askers()
         why = "by hand" if self._asked_by_hand or not askers else f"for {', '.join(askers[:8])}"
         self.is_training, self._asked_by_hand, self.trainings = True, False, self.trainings + 1
+        self.rollout = None
         self._note(now_s, None, "training", f"training {self.trainings} has begun, {why}")
 
     def training_ended(self, models: Mapping[str, str] | str, now_s: float) -> None:
@@ -136,7 +137,7 @@ class Supervisor:
         if isinstance(models, str):
             self._note(now_s, None, "training", f"training {self.trainings} has failed: {models}")
             return
-        steering = {name: model for name, model in models.items() if self._is_present(self.sites[name])}
+        steering = {name: model for name, model in models.items() if self.is_present(self.sites[name])}
         self._note(now_s, None, "training", f"training {self.trainings} has ended")
         if steering:
             self.rollout = Rollout(steering, self._askers(), self._settings.probation_s + _SWITCH_S, now_s)
@@ -148,7 +149,7 @@ class Supervisor:
 
     def ask_to_roll_back(self, site: str) -> None:
         view = self.sites[site]
-        if not self._is_present(view):
+        if not self.is_present(view):
             raise InputError(f"the controller of {site} is not connected")
         if not view.health.can_roll_back:
             raise InputError(f"{site} has no earlier model to go back to")
@@ -184,12 +185,12 @@ class Supervisor:
             "alarms_raised": dict(view.raised),
         }
 
-    def _is_present(self, view: SiteView) -> bool:
+    def is_present(self, view: SiteView) -> bool:
         return view.heard_s is not None and "controller_silent" not in view.alarms
 
     def _askers(self) -> list[str]:
         return [
-            name for name, view in self.sites.items() if view.health.wants_training and self._is_present(view)
+            name for name, view in self.sites.items() if view.health.wants_training and self.is_present(view)
         ]
 
     def _set_alarms(self, view: SiteView, alarms: Sequence[Alarm], now_s: float) -> None:

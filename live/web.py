@@ -24,9 +24,9 @@ from starlette.routing import Route
 from ..support.errors import InputError
 from ..support.system import Closable
 from .metrics import metrics_text
+from .status import DEFAULT_PORT
 from .supervisor import Supervisor
 
-DEFAULT_PORT = 8642
 _TREND_POINTS = 120
 _CLOSING_S = 5.0
 _FILES = {

@@ -67,7 +67,7 @@ function showHeadlines() {
 
   const recording = sites.filter((site) => site.sweeps < site.sweeps_wanted);
   const total = (key) => recording.reduce((sum, site) => sum + site[key], 0);
-  let [text, done] = [sites.some((site) => site.wants_training) ? "Waiting to train" : "Nothing to learn", null];
+  let [text, done] = [sites.some((site) => site.wants_training) ? "Waiting to train" : "No site asks for training", null];
   if (phase === "training") [text, done] = [`Training: round ${round} of ${rounds}`, round / (rounds || 1)];
   else if (phase === "rolling out") [text, done] = [`Rolling out: stage ${rollout.stage} of ${rollout.stages}`, rollout.decided / rollout.sites];
   else if (recording.length) [text, done] = [`Recording: ${total("sweeps")} of ${total("sweeps_wanted")} sweeps`, total("sweeps") / total("sweeps_wanted")];

@@ -1,0 +1,141 @@
+"""What a site can tell of its own link from its readings alone. No I/O, and no truth of a simulation."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Self
+
+from ..fleet.live_settings import LiveSettings
+
+_BLOCK_S = 0.5
+_USUAL_S = 60.0
+_DIP_DB, _DIP_BLOCKS = 4.0, 4
+_STEP_DB, _STEP_READINGS = 3.0, 8
+_UNSETTLED_S, _UNSETTLED_SHARE = 20.0, 0.5
+_FROZEN_READINGS = 300
+_WORSE_DB, _WORSE_DIP_SHARE = 4.0, 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Half a second of readings."""
+
+    end_s: float
+    top_dbm: float
+    mean_dbm: float
+    dip_share: float
+    """Of readings far below the best of the last two seconds."""
+    search_share: float
+
+
+@dataclass(frozen=True)
+class Service:
+    """How well a link was held over a while."""
+
+    level_dbm: float
+    dip_share: float
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> Self | None:
+        if not blocks:
+            return None
+        return cls(median(each.mean_dbm for each in blocks), fmean(each.dip_share for each in blocks))
+
+    def worse_than(self, before: Service | None, slack: float = 1.0) -> str | None:
+        """In which way, if by more than a walk and a blockage explain. `slack` multiplies that margin."""
+        before = before or Service(-math.inf, 0.0)
+        if self.dip_share > before.dip_share + slack * _WORSE_DIP_SHARE:
+            return f"the link dipped {self.dip_share:.0%} of the time, against {before.dip_share:.0%} before"
+        if self.level_dbm < before.level_dbm - slack * _WORSE_DB:
+            return f"the link was {before.level_dbm - self.level_dbm:.1f} dB weaker than before"
+        return None
+
+
+class LinkWatch:
+    """Is told each of the tracker's readings. A finding is a text, or None while all is well."""
+
+    def __init__(self, settings: LiveSettings) -> None:
+        self.lost: str | None = None
+        self.frozen: str | None = None
+        self._settings = settings
+        kept_s = max(_USUAL_S, settings.probation_s, 2 * settings.lost_after_s)
+        self._blocks: deque[Block] = deque(maxlen=math.ceil(kept_s / _BLOCK_S))
+        self._tops_dbm: deque[float] = deque(maxlen=round(_USUAL_S / _BLOCK_S))
+        self._open: list[tuple[float, bool]] = []
+        self._began_s = self._up_s = self._settled_s = 0.0
+        self._last_dbm: deque[float] = deque(maxlen=2 * _STEP_READINGS)
+        self._same_readings = 0
+        self._step: tuple[float, float, float] | None = None
+        """When the level last fell at once, from what, and to what."""
+        self._change: str | None = None
+
+    def add(self, time_s: float, power_dbm: float, is_searching: bool) -> None:
+        is_same = bool(self._last_dbm) and power_dbm == self._last_dbm[-1]
+        self._same_readings = self._same_readings + is_searching if is_same else 0
+        is_frozen = self._same_readings >= _FROZEN_READINGS
+        self.frozen = f"it shows {power_dbm:.2f} dBm whatever the pattern" if is_frozen else None
+        self._last_dbm.append(power_dbm)
+        self._look_for_step(time_s)
+        self._open.append((power_dbm, is_searching))
+        if time_s - self._began_s >= _BLOCK_S:
+            self._close_block(time_s)
+
+    def take_change(self) -> str | None:
+        """Why the room seems to have changed since this was last asked."""
+        change, self._change = self._change, None
+        return change
+
+    def service(self, since_s: float) -> Service | None:
+        return Service.of([block for block in self._blocks if block.end_s > since_s])
+
+    def _close_block(self, time_s: float) -> None:
+        powers_dbm, searching = zip(*self._open, strict=True)
+        earlier = (self._blocks[-back] for back in range(1, min(_DIP_BLOCKS, len(self._blocks)) + 1))
+        dip_dbm = max(*powers_dbm, *(each.top_dbm for each in earlier), -math.inf) - _DIP_DB
+        dip_share = fmean(power_dbm < dip_dbm for power_dbm in powers_dbm)
+        block = Block(time_s, max(powers_dbm), fmean(powers_dbm), dip_share, fmean(searching))
+        self._blocks.append(block)
+        self._open, self._began_s = [], time_s
+        self._check_link(block)
+        self._check_step(block)
+        self._check_settled(time_s)
+
+    def _check_link(self, block: Block) -> None:
+        """The usual level learns nothing while the link is down, so a loss never becomes usual."""
+        below_db = median(self._tops_dbm) - block.top_dbm if self._tops_dbm else 0.0
+        # One lucky reading of noise must not end the alarm.
+        if below_db < self._settings.lost_db / (2 if self.lost else 1):
+            self._tops_dbm.append(block.top_dbm)
+            self._up_s, self.lost = block.end_s, None
+        elif block.end_s - self._up_s >= self._settings.lost_after_s and not self.lost:
+            self.lost = f"the best pattern is {below_db:.0f} dB below the usual level"
+
+    def _look_for_step(self, time_s: float) -> None:
+        if self._step or len(self._last_dbm) < 2 * _STEP_READINGS:
+            return
+        last_dbm = list(self._last_dbm)
+        before_dbm, after_dbm = last_dbm[:_STEP_READINGS], last_dbm[_STEP_READINGS:]
+        if median(before_dbm) - max(after_dbm) >= _STEP_DB:
+            self._step = time_s, median(before_dbm), max(after_dbm)
+
+    def _check_step(self, block: Block) -> None:
+        """Walking changes the level slowly, and a blockage ends. Dead elements do neither."""
+        if self._step is None or block.end_s < self._step[0] + _BLOCK_S:
+            return
+        fell_s, from_dbm, _ = self._step
+        if block.top_dbm > from_dbm - _STEP_DB / 2 or self.lost:
+            self._step = None
+        elif block.end_s - fell_s >= self._settings.lost_after_s + 2 * _BLOCK_S:
+            self._step = None
+            self._change = f"the level fell by {from_dbm - block.top_dbm:.0f} dB at once, and has stayed down"
+
+    def _check_settled(self, time_s: float) -> None:
+        if self.lost or self.frozen:
+            self._settled_s = time_s
+        elif time_s - self._settled_s >= _UNSETTLED_S:
+            share = fmean(each.search_share for each in self._blocks if each.end_s > time_s - _UNSETTLED_S)
+            if share > _UNSETTLED_SHARE:
+                self._settled_s = time_s
+                self._change = f"readings fit so badly that the site searches {share:.0%} of the time"
