@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
     BrokenExecutor,
@@ -16,10 +17,18 @@ from contextlib import contextmanager
 from ..support.errors import InputError, RisfleetError
 from .workers import follow_launcher, start_method, starting_workers
 
+_WINDOWS_MOST_WORKERS = 61
+
 
 def usable_cores() -> int:
     """Under SLURM or `taskset`, these are fewer than the machine has."""
     return os.process_cpu_count() or 1
+
+
+def pool_size(processes: int | None, job_count: int) -> int:
+    """On Windows, `ProcessPoolExecutor` refuses more workers than the system can wait for at once."""
+    size = min(processes or usable_cores(), job_count)
+    return min(size, _WINDOWS_MOST_WORKERS) if sys.platform == "win32" else size
 
 
 def check_processes(processes: int | None) -> None:
@@ -37,7 +46,7 @@ def run_jobs[Job, Result](
     """Each job with its result, as it finishes. However the block ends, no work is left behind."""
     others = set(multiprocessing.active_children())
     pool = executor or ProcessPoolExecutor(
-        min(processes or usable_cores(), len(jobs)),
+        pool_size(processes, len(jobs)),
         multiprocessing.get_context(start_method()),
         initializer=follow_launcher,
     )

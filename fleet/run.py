@@ -13,6 +13,7 @@ from ..support.files import only_writer
 from ..support.system import allow_sockets
 from .limits import check_memory
 from .process_pool import check_processes, usable_cores
+from .resuming import relocated
 from .run_folder import RunFolder
 from .scenario import Scenario
 from .server import train_fleet
@@ -39,6 +40,8 @@ def run(
     """
     check_processes(processes)
     allow_sockets(len(scenario.site))
+    if resume and Path(out, "checkpoint.msgpack").exists():
+        scenario = relocated(scenario, Path(out))
     fleet = _here(scenario, processes) if cluster is None else _on_cluster(scenario, processes, cluster)
     with only_writer(Path(out)):
         folder = RunFolder(Path(out), scenario, resume, observer)

@@ -2,28 +2,34 @@
 
 import contextlib
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
 import tomli_w
 
+from ..models.runtime import MAX_MODEL_BYTES
 from ..ps.checkpoint import Checkpoint, checkpoint_bytes, read_checkpoint
 from ..ps.messages import Description
+from ..ps.site_marks import DataMark
 from ..ps.training import Observer, Outcome, RoundReport
 from ..reports.run_report import run_report
 from ..support.errors import InputError, RisfleetError
-from ..support.files import write_atomically
+from ..support.files import read_bytes, write_atomically
+from .resuming import check_same_scenario, finished_summary, have_same_weights, sound_lines
 from .scenario import Scenario
 from .scenario_files import load_scenario
-from .summary import Summary
+from .summary import Summary, with_added_sites
 
 _CHECKPOINT_EVERY_S = 0.25
 _CHECKPOINT_TIME_SHARE = 0.02
 _DUALS_EVERY_ROUND_UP_TO = 64
+
+_log = logging.getLogger("risfleet.server")
 
 
 @contextlib.contextmanager
@@ -75,31 +81,49 @@ class RunFolder(Observer):
         self._observer = observer
         self._metrics: IO[bytes] | None = None
         self._next_checkpoint_s = 0.0
+        self.finished: Summary | None = None
+        """The results of an earlier run in this folder. A resume only adds the sites that they lack."""
+        self._earlier_lines: list[bytes] = []
         if resume and (path / "scenario.toml").is_file():
-            self._check_same_scenario()
-            if (path / "checkpoint.msgpack").exists():
-                self.checkpoint = read_checkpoint(path / "checkpoint.msgpack")
+            check_same_scenario(load_scenario(path / "scenario.toml"), scenario, path)
+            self._take_up_earlier_run()
         elif path.exists() and not _holds_nothing(path):
             raise InputError(
                 f"{path} is in use, and a run never overwrites one; give another --out, or --resume"
             )
 
-    def _check_same_scenario(self) -> None:
-        earlier, now = load_scenario(self.path / "scenario.toml").as_tables(), self._scenario.as_tables()
-        for name in sorted((earlier.keys() | now.keys()) - {"faults"}):
-            old, new = earlier.get(name), now.get(name)
-            if old != new:
-                if isinstance(old, dict) and isinstance(new, dict):
-                    name += "." + next(key for key in old | new if old.get(key) != new.get(key))
-                raise InputError(f"cannot resume {self.path}: `{name}` differs from its scenario.toml")
+    def _take_up_earlier_run(self) -> None:
+        path, self.finished = self.path, finished_summary(self.path)
+        if not (path / "checkpoint.msgpack").exists():
+            if self.finished and self._scenario.training.rounds:
+                raise InputError(f"{path} is finished and has no checkpoint, so there is nothing to resume")
+            return
+        self.checkpoint = checkpoint = read_checkpoint(path / "checkpoint.msgpack")
+        for site in self.finished["sites"] if self.finished else ():  # Format 1 knew the data of only one.
+            checkpoint.site_data.setdefault(
+                site["name"], DataMark(site["train_samples"], site["test_samples"])
+            )
+        try:
+            with (path / "metrics.jsonl").open("rb") as lines:
+                self._earlier_lines = list(sound_lines(lines, checkpoint.round))
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise InputError(f"{path / 'metrics.jsonl'}: {error.strerror}") from error
+        if lost := checkpoint.round - len(self._earlier_lines):
+            # The uplink's figures are sums over the log.
+            starts_over = self._scenario.uplink is not None and self.finished is None
+            action = "training anew, for the uplink's figures" if starts_over else "going on without them"
+            _log.warning("%s has lost %d of its rounds; %s", path / "metrics.jsonl", lost, action)
+            if starts_over:
+                self.checkpoint, self._earlier_lines = None, []
 
     def sites_joined(self, descriptions: Sequence[Description]) -> None:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             write_atomically(self.path / "scenario.toml", tomli_w.dumps(self._scenario.as_tables()).encode())
-            metrics = (self.path / "metrics.jsonl").open("a+b")
-            metrics.seek(0)
-            metrics.truncate(sum(map(len, islice(metrics, self.checkpoint.round if self.checkpoint else 0))))
+            write_atomically(self.path / "metrics.jsonl", b"".join(self._earlier_lines))
+            metrics = (self.path / "metrics.jsonl").open("ab")
         except OSError as error:
             raise self._cannot_write(error) from error
         self._metrics = metrics
@@ -147,16 +171,29 @@ class RunFolder(Observer):
         with (self.path / "metrics.jsonl").open("rb") as lines:
             yield from map(json.loads, lines)
 
-    def save(self, outcome: Outcome, summary: Summary) -> None:
-        """The summary goes last, so a folder that has one is complete."""
+    def save(self, outcome: Outcome, summary: Summary) -> Summary:
+        """Returns the summary as saved. It goes last, so a folder that has one is complete."""
         try:
             (self.path / "sites").mkdir(exist_ok=True)
         except OSError as error:
             raise self._cannot_write(error) from error
-        write_atomically(self.path / "model.onnx", outcome.model)
-        models = {self._names[site]: result.model for site, result in outcome.sites.items()}
-        for name, model in models.items():
-            write_atomically(self.path / "sites" / f"{name}.onnx", model)
+        stored = self._stored("model.onnx")
+        if stored and self.checkpoint and not have_same_weights(stored, outcome.model):
+            raise InputError(
+                f"{self.path}: its checkpoint and its model.onnx differ, so one of them is damaged"
+            )
+        if not (stored and self.finished):
+            write_atomically(self.path / "model.onnx", outcome.model)
+        models = {}
+        for site in self.finished["sites"] if self.finished else ():
+            if model := self._stored(f"sites/{site['name']}.onnx"):
+                models[site["name"]] = model
+        for site, result in outcome.sites.items():
+            if (name := self._names[site]) not in models:
+                write_atomically(self.path / "sites" / f"{name}.onnx", result.model)
+                models[name] = result.model
+        if self.finished:
+            summary = with_added_sites(self.finished, summary, self._names)
         report = run_report(
             self.path.resolve().name,
             self._scenario.as_tables(),
@@ -167,6 +204,10 @@ class RunFolder(Observer):
         )
         write_atomically(self.path / "report.html", report)
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+        return summary
+
+    def _stored(self, name: str) -> bytes | None:
+        return read_bytes(self.path / name, MAX_MODEL_BYTES) if (self.path / name).is_file() else None
 
     def close(self) -> None:
         if self._metrics:

@@ -20,6 +20,7 @@ from .scenario import MAX_SITES, Scenario
 
 _BUILT_IN = Path(__file__).with_name("scenarios")
 _MAX_FILE_BYTES = 20_000_000
+_FULL_STEP_FEATURES = 1024
 
 type ScenarioSource = str | Path | Scenario
 
@@ -74,6 +75,8 @@ def load_scenario(
         for name, values in recipe_values(written, "", False, False).items():
             for key in values:
                 _table(tables, name, scenario).pop(key, None)
+    if "training.step" in changes or changes.get("training.recipe", written) != written:
+        _table(tables, "training", scenario).pop("full_step_features", None)
     for key, value in changes.items():
         set_value(tables, key, value)
 
@@ -127,6 +130,8 @@ def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
     training.setdefault(
         "sites_per_round", max(min(recipe["training"]["sites_per_round"], len(tables["site"])), 1)
     )
+    if "step" not in training and training["recipe"] != "published" and kind != "probes":
+        training.setdefault("full_step_features", _FULL_STEP_FEATURES)  # A step that the user gives is kept.
     for name, values in recipe.items():
         tables[name] = values | _table(tables, name, scenario)
 

@@ -26,13 +26,13 @@ def train_fleet(
         with threadpool_limits(1):
             outcome = socket.serve(coordinator, on_tick)
         summary = summarise(scenario, outcome)
-        if scenario.uplink:
+        if scenario.uplink and not folder.finished:
             summary["uplink"] = uplink_summary(scenario, folder.records())
             # The comparison trains every site again, which needs their data here.
             summary["uplink"]["without_eavesdropper"] = (
                 without_eavesdropper(scenario) if needs_everyone else None
             )
-        folder.save(outcome, summary)
+        summary = folder.save(outcome, summary)
     except RisfleetError as error:
         socket.send(coordinator.farewell(f"the run failed: {error}"))
         raise

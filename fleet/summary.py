@@ -46,6 +46,15 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
     }
 
 
+def with_added_sites(earlier: Summary, later: Summary, names: Sequence[str]) -> Summary:
+    """`earlier`, and those sites of `later` that it lacks."""
+    by_name = {site["name"]: site for site in (*later["sites"], *earlier["sites"])}
+    sites = [by_name[name] for name in names if name in by_name]
+    scores = [Score(accuracy=site["accuracy"], loss_db=site.get("loss_db")) for site in sites]
+    missing = [name for name in names if name not in by_name]
+    return earlier | fleet_figures(scores) | {"sites": sites, "missing_sites": missing}
+
+
 def fleet_figures(scores: Sequence[Score]) -> dict[str, float | None]:
     """The mean and the worst over sites."""
     accuracies = [score.accuracy for score in scores]

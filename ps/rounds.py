@@ -1,20 +1,53 @@
-"""Follows an algorithm through a round, to learn who really trained."""
+"""Follows an algorithm through a round, to learn who really trained and how much each had to upload."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
 
 from ..support.arrays import Floats
 from .algorithm import Algorithm, Exchanges, Round
-from .messages import Update
+from .messages import Request, Train, Update
 
 
-def followed(algorithm: Algorithm, round: Round) -> Exchanges[tuple[Floats, Sequence[int]]]:
+class UploadExceededError(Exception):
+    """The algorithm has come to ask a site for more `models` than the round was planned for."""
+
+    def __init__(self, models: int) -> None:
+        self.models = models
+
+
+def _models_asked(requests: Mapping[int, Request]) -> Counter[int]:
+    trains = {site: request for site, request in requests.items() if isinstance(request, Train)}
+    return Counter({site: 1 + (train.snapshot_step is not None) for site, train in trains.items()})
+
+
+def models_asked_first(algorithm: Algorithm, round: Round) -> int:
+    """The most that the round's first exchange would ask of a site. Nothing is sent, and nothing changes."""
+    state = algorithm.state.copy()
+    rehearsal = replace(round, sites=round.sites or round.present[:1].tolist(), rng=deepcopy(round.rng))
+    with closing(algorithm.run(rehearsal)) as exchanges:
+        asked = _models_asked(next(exchanges, {}))
+    if algorithm.state.tobytes() != state.tobytes():
+        algorithm.state = state
+    return max(asked.values(), default=0)
+
+
+def followed(
+    algorithm: Algorithm, round: Round, models_allowed: int | None = None
+) -> Exchanges[tuple[Floats, Sequence[int]]]:
     """The trained weights, and the sites whose updates the algorithm was given."""
     trained: set[int] = set()
+    asked: Counter[int] = Counter()
     with closing(algorithm.run(round)) as exchanges:
         try:
             requests = next(exchanges)
             while True:
+                if models_allowed is not None:
+                    asked += _models_asked(requests)
+                    if (most := max(asked.values(), default=0)) > models_allowed:
+                        raise UploadExceededError(most)
                 replies = yield requests
                 trained.update(site for site, reply in replies.items() if isinstance(reply, Update))
                 requests = exchanges.send(replies)

@@ -46,6 +46,8 @@ class TrainingSettings(Schedule, LocalSettings):
     """γ, for FGDRA and DRFA."""
     dual_power: float = Field(default=1.0, ge=0, le=8)
     """p, for fgdra-smooth."""
+    full_step_features: int | None = Field(default=None, ge=1)
+    """For an MLP with more features than this, `step` shrinks in proportion."""
     start_from: FilePath | None = None
     evaluations: int = Field(default=10, ge=0, le=10_000)
     """How many times the global model is tested while it trains."""

@@ -1,7 +1,7 @@
 """A run from the server's side: prepare, rounds, finish. It only says what to ask, and does no I/O."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
 from .model_files import Earlier, exporter, inherited_weights
 from .own_algorithm import OwnAlgorithm
 from .roster import Roster
-from .rounds import followed
+from .rounds import UploadExceededError, followed, models_asked_first
 from .settings import TrainingSettings
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
@@ -58,6 +58,7 @@ class Draw:
     duals: Floats
     last_turns: Sequence[int]
     upload_bytes: int
+    """The most that the algorithm asks of one site in this round."""
 
 
 Selector = Callable[[Draw], tuple[Sequence[int], Mapping[str, Any]]]
@@ -119,6 +120,8 @@ class Training:
         self._observer = observer
         self._selector = selector
         self._resumed = resumed
+        self._models_needed = 1
+        """Of one site in this round, as far as an attempt at it has shown."""
         self._streams = RoundStreams(plan.seed, "server")
         self._algorithm = ALGORITHMS.get(plan.training.algorithm, OwnAlgorithm)(
             plan.training, len(roster.names)
@@ -185,6 +188,9 @@ class Training:
         velocity = np.zeros(network.parameter_count, np.float32)
         state = Checkpoint(fleet, prepare, weights, velocity, [], [0] * site_count)
         state.keep_algorithm_state(self._algorithm.state)
+        if plan.training.full_step_features and isinstance(network, Mlp):
+            # The loss's curvature grows with the squared length of a sample, and so with its features.
+            state.step_scale = min(1.0, plan.training.full_step_features / inputs)
         return state
 
     def _round(self, state: Checkpoint) -> Exchanges[tuple[Sequence[int], Mapping[str, Any]]]:
@@ -197,19 +203,25 @@ class Training:
             yield {}  # Nobody answers this, so the coordinator waits for a quorum and has the round retried.
         rng = self._streams.at(number)
         sites: Sequence[int] = algorithm.draw(present, min(settings.sites_per_round, len(present)), rng)
+        step = settings.step_at(number) * state.step_scale
+        round = Round(number, state.weights, step, settings.jitter, sites, present, rng)
         selection: Mapping[str, Any] = {}
+        allowed = None
         if self._selector:
-            draw = Draw(
-                number, sites, present.tolist(), algorithm.duals, state.last_turns, state.weights.nbytes
+            allowed = max(models_asked_first(algorithm, round), self._models_needed)
+            upload_bytes = allowed * state.weights.nbytes
+            sites, selection = self._selector(
+                Draw(number, sites, present.tolist(), algorithm.duals, state.last_turns, upload_bytes)
             )
-            sites, selection = self._selector(draw)
         if sites:
-            step = settings.step_at(number) * state.step_scale
-            trained, sites = yield from followed(
-                algorithm, Round(number, state.weights, step, settings.jitter, sites, present, rng)
-            )
+            try:
+                trained, sites = yield from followed(algorithm, replace(round, sites=sites), allowed)
+            except UploadExceededError as exceeded:
+                self._models_needed = exceeded.models
+                return (yield from self._round(state))
             state.weights, state.velocity = settings.advance(state.weights, state.velocity, trained)
 
+        self._models_needed = 1
         state.round = number
         roster.sitting_out.clear()
         state.keep_algorithm_state(algorithm.state)

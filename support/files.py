@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         raise RisfleetError(f"cannot write {path}: {error.strerror}") from error
     finally:
@@ -64,6 +65,18 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
 
 _PATIENCE_S = 2.0
 """A run that was killed a moment ago may still be on its way out."""
+_REPLACE_WAITS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows, and a share that it serves, refuse while a virus scanner or a viewer has either file open."""
+    for wait_s in _REPLACE_WAITS_S:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            time.sleep(wait_s)
+    draft.replace(path)
 
 
 @contextlib.contextmanager

@@ -14,9 +14,8 @@ from risfleet.models.runtime import Classifier
 from risfleet.radio.pattern_files import read_patterns
 from risfleet.radio.sweeps import read_sweeps
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted((Path(__file__).parent / "formats").iterdir()), ids=lambda path: path.name
-)
+# A later format holds only the files that changed, which are tested beside their readers.
+pytestmark = pytest.mark.parametrize("stored", [Path(__file__).parent / "formats" / "1"], ids=["1"])
 
 
 def test_a_scenario_keeps_every_value(stored):

@@ -29,8 +29,6 @@ class UplinkSelector:
         self._scheme = open_scheme(settings.schedule.planner, settings.schedule.phase_bits)
         # The first plan may compile the solver, which must not count against a round's deadline.
         self._scheme.plan(self._problem, seeded_draws(settings.layout, 1)[0], self._seed, 0)
-        # A DRFA site sends a snapshot along with its model.
-        self._models_sent = 2 if scenario.training.algorithm == "drfa" else 1
 
     def __call__(self, draw: Draw) -> tuple[Sequence[int], Mapping[str, Any]]:
         present, needed = list(draw.present), self._problem.least_participants
@@ -42,7 +40,7 @@ class UplinkSelector:
             return [], {
                 "uplink": {"failed": {"convergence": "an agent can plan only for all sites together"}}
             }
-        upload_bits = 8 * draw.upload_bytes * self._models_sent
+        upload_bits = 8 * draw.upload_bytes
         promised, outcome, required = self._plan(draw, upload_bits)
         # The base station calls off an upload that turns out too slow, but it cannot know of one that leaks.
         if not (

@@ -3,9 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.fleet.secure_uplink.selector import UplinkSelector
-from risfleet.ps.training import Draw
+from risfleet.ps.algorithm import Algorithm, average
+from risfleet.ps.drfa import Drfa
+from risfleet.ps.training import Draw, Observer
 from risfleet.support.errors import InputError
 
 SMALL = ("--set", "site.train_samples=400", "--set", "site.test_samples=200")
@@ -67,9 +70,33 @@ def test_absent_sites_neither_upload_nor_count():
     assert (sites, list(record["failed"])) == ([], ["convergence"])
 
 
-def test_drfa_sends_two_models():
-    ((_, record),) = select(1, **{"training.algorithm": "drfa"})
-    assert record["upload_bits"] == 16_000
+class OwnDrfa(Drfa):
+    pass
+
+
+class TrainsTwice(Algorithm):
+    def run(self, round):
+        weights = round.weights
+        for _ in range(2):
+            updates = yield dict.fromkeys(round.sites, round.train(weights=weights))
+            weights = average([update.weights for update in updates.values()])
+        return weights
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "models"), [("fedavg", 1), ("drfa", 2), (OwnDrfa, 2), (TrainsTwice, 2)]
+)
+def test_a_site_is_charged_for_what_it_is_asked_to_upload(algorithm, models):
+    class Bill(Observer):
+        bits = 0
+
+        def round_ended(self, report):
+            self.bits += report.selection["uplink"]["upload_bits"] * len(report.sites)
+            assert report.selection["uplink"]["upload_bits"] == models * 8 * report.state.weights.nbytes
+
+    changes = {"site.train_samples": 50, "site.test_samples": 10, "training.rounds": 2}
+    scenario, bill = load_scenario("secure-uplink", changes | {"training.algorithm": algorithm}), Bill()
+    assert 8 * run_in_memory(scenario, bill).state.bytes_up == pytest.approx(bill.bits, rel=0.01)
 
 
 def test_each_site_needs_a_position():
