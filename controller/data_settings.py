@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, WrapValidator
 
 from ..data.array_files import ARCHIVE_SUFFIXES
 from ..data.cells import label
@@ -49,14 +49,14 @@ def check_columns(columns: tuple[Role, ...] | dict[str, Role] | None, layout: La
         )
 
 
-def _by_shape(shape: type | tuple[type, ...], if_so: Any, otherwise: Any) -> PlainValidator:
+def _by_shape(shape: type | tuple[type, ...], if_so: Any, otherwise: Any) -> WrapValidator:
     """Validates by the one form that fits, where a union would complain of both."""
     adapter = cache(lambda fits: TypeAdapter(if_so if fits else otherwise))
 
-    def validate(value: Any, info: ValidationInfo) -> Any:
+    def validate(value: Any, _: Any, info: ValidationInfo) -> Any:
         return adapter(isinstance(value, shape)).validate_python(value, context=info.context)
 
-    return PlainValidator(validate)
+    return WrapValidator(validate)
 
 
 def as_list(value: Any) -> Any:

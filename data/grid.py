@@ -56,7 +56,7 @@ class TextColumn:
         return texts, (used.cumsum(dtype=np.int32) - 1)[self.codes]
 
     def cell(self, row: int) -> str:
-        return self.spellings.texts[self.codes[row]]
+        return self.spellings.texts[int(self.codes[row])]
 
     def take(self, rows: NDArray[Any] | slice) -> TextColumn:
         return TextColumn(self.spellings, self.codes[rows])
@@ -142,7 +142,8 @@ def trimmed(cells: list[str]) -> list[str]:
 def grid_of(path: Path, blocks: Iterable[Block], width: int) -> Grid:
     """Rows of text, padded or cut to `width` cells."""
     known: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
-    lines, codes, overfull, padding = array("i"), array("i"), {}, 0
+    lines, codes, padding = array("i"), array("i"), 0
+    overfull: dict[int, int] = {}
     for block_lines, rows in blocks:
         if set(map(len, rows)) != {width}:
             kept = [(line, cells) for line, cells in zip(block_lines, rows, strict=True) if trimmed(cells)]

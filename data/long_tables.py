@@ -58,7 +58,8 @@ def _role_count(cells: list[str]) -> int:
 
 def _is_units(cells: list[str]) -> bool:
     has_unit = any(is_linear(cell) or words(cell) in ({"db"}, {"dbm"}) for cell in cells)
-    return has_unit and all(number(cell) is None for cell in cells)
+    has_digit = any(map(str.isdigit, "".join(cells)))
+    return (has_unit or not has_digit) and all(number(cell) is None for cell in cells)
 
 
 def _header_row(path: Path, top: list[Row], columns: Columns | None) -> int:

@@ -41,17 +41,19 @@ def read_entries(path: Path, elements: int | None, state_count: int) -> list[Ent
     if not rows:
         return []
     last = rows[-1][1]
-    if len(last) > 2 and all(len(cell) < 8 for cell in last[1:]) and not _is_spaced_hex(rows):
+    if all(_is_spaced_hex(cells) for _, cells in rows) and not _is_counted(rows):
+        return [Entry(None, re.sub("(?i)0x", "", "".join(cells)), line) for line, cells in rows]
+    if len(last) > 2 and all(len(cell) < 3 or "." in cell for cell in last[1:]):
         return _rows_of_states(rows, elements, state_count)
-    entries = []
+    entries, is_counted = [], _is_counted(rows)
     for line, cells in rows:
-        if _is_spaced_hex([(line, cells)]) and len(last) > 2:
-            entries.append(Entry(None, re.sub("(?i)0x", "", "".join(cells)), line))
-        elif len(cells) == 2 and (len(cells[0]) != len(cells[1]) or not _HEX.fullmatch(cells[0])):
+        if len(cells) == 2 and (is_counted or len(cells[0]) != len(cells[1]) or not _HEX.fullmatch(cells[0])):
             name, digits = cells[::-1] if "0x" in cells[0].lower() else cells
             entries.append(Entry(name, digits, line))
-        else:
+        elif len(cells) == 1 or len(rows) == 1:
             entries += [Entry(None, cell, line) for cell in cells]
+        else:
+            raise InputError(f"{path}, line {line}: expected one pattern, perhaps after its ID")
     return digits_as_states(path, entries, elements, state_count)
 
 
@@ -87,9 +89,15 @@ def _below_titles(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _is_spaced_hex(rows: list[Row]) -> bool:
+def _is_spaced_hex(cells: list[str]) -> bool:
     """As in `4A 6B 2B A9`, or `0x4A, 0x6B`."""
-    return all(re.fullmatch(r"(?i)(0x)?[\da-f]{2}", cell) for _, cells in rows for cell in cells)
+    return len(cells) > 1 and all(re.fullmatch(r"(?i)(0x)?[\da-f]{2}", cell) for cell in cells)
+
+
+def _is_counted(rows: list[Row]) -> bool:
+    """Whether each row is a rising number and one more cell."""
+    counts = [int(cells[0]) for _, cells in rows if len(cells) == 2 and re.fullmatch("[0-9]{1,6}", cells[0])]
+    return len(counts) == len(rows) > 1 and counts == sorted(set(counts))
 
 
 def _rows_of_states(rows: list[Row], elements: int | None, state_count: int) -> list[Entry]:
@@ -116,10 +124,13 @@ def _stacked(entries: list[Entry], elements: int | None) -> list[Entry]:
 def digits_as_states(path: Path, entries: list[Entry], elements: int | None, state_count: int) -> list[Entry]:
     """`entries`, with digits as states where each is one element's and not four bits of hex."""
     texts = [entry.content for entry in entries]
-    if not all(isinstance(text, str) for text in texts):
+    if not texts or not all(isinstance(text, str) for text in texts):
         return entries
     digits = [text.strip().removeprefix("0b") for text in texts]
-    if not all(re.fullmatch(f"[0-{min(state_count, 10) - 1}]+", each) for each in digits):
+    # By most of them, so that one slip of the finger does not turn the rest into hex.
+    if sum(bool(re.fullmatch(f"[0-{min(state_count, 10) - 1}]+", each)) for each in digits) < 0.8 * len(
+        digits
+    ):
         return entries
     pairs = zip(entries, digits, strict=True)
     as_states = _stacked([Entry(entry.name, list(each), entry.line) for entry, each in pairs], elements)

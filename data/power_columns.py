@@ -19,7 +19,7 @@ _ROWS_JUDGED = 2000
 _TELLING_ROWS = 8
 """Fewer values can be evenly spaced, constant or equal to the best index by chance."""
 _EDGE_COLUMNS = 4
-"""Without a header, only so many columns at each end might be something else."""
+"""Where headings say nothing, only so many columns at each end might be something else."""
 _BELOW_DB, _ABOVE_DB = 15.0, 10.0
 
 
@@ -61,7 +61,8 @@ class PowerColumns:
         if not self._headed:
             return self._meaning_by_values(index)
         if self._family and self._families[index] == self._family:
-            return "power_dbm"
+            # Bare numbers may only count the columns, as pandas does.
+            return self._meaning_by_values(index) if self._family == "#" else "power_dbm"
         heading, numbered = self._headings[index], self._families[index] is not None
         said, values = meaning_of(heading), self._numbers(index)
         if is_derived(heading) or is_not_received(heading) or self._is_best_index(index):
@@ -85,7 +86,10 @@ class PowerColumns:
             return "unknown"
         if not is_like:
             self._ask(index, "unlike the powers beside it")
-        if not is_named and (self._family or is_first or _is_coordinate(values)):
+        may_be_position = (
+            is_first and "position" not in map(meaning_of, self._headings) and not (values < 0).all()
+        )
+        if not is_named and (self._family or may_be_position or _is_coordinate(values)):
             self._ask(index, "like the powers, but is not named like a pattern")
         return "power_dbm"
 
@@ -98,9 +102,11 @@ class PowerColumns:
         if not len(values):
             return "unknown" if (self._sample(index) == TEXT).any() else "power_dbm"
         is_like = self._is_like_power(index)
-        if index == 0 and self._labelled and (_is_counter(values) or not is_like):
+        counts = _is_counter(values) and not (self._headed and is_like and (values < 0).all())
+        is_sorted = np.ptp(np.sign(np.diff(values))) < 2 if values[1:].size else True
+        if index == 0 and self._labelled and (counts or (is_sorted and not is_like)):
             return "unknown"
-        if not is_like or (_is_counter(values) and (values % 1 == 0).all()):
+        if not is_like or (counts and (values % 1 == 0).all()):
             self._ask(index, "unlike the powers beside it")
         return "power_dbm"
 
@@ -146,9 +152,14 @@ class PowerColumns:
 
     def _is_best_index(self, index: int) -> bool:
         """Whether it gives each row's strongest pattern, by its number from 0 or 1, or by its heading."""
-        values, others = self._sample(index), [other for other in self._likely if other != index]
-        steps = np.unique(values)
-        if len(values) < _TELLING_ROWS or not 1 < len(steps) <= len(others) or not np.isfinite(steps).all():
+        values = self._sample(index)
+        if len(values) < _TELLING_ROWS or not np.isfinite(values).all() or not np.ptp(values):
+            return False
+        headings = [number(self._headings[other]) for other in self._likely]
+        if not set(values.tolist()) <= {*range(len(headings) + 1), *headings}:
+            return False
+        others = [i for i in self._likely if i != index and len(self._numbers(i)) and self._is_like_power(i)]
+        if not others:
             return False
         power_dbm = np.array(list(map(self._sample, others)))
         best = np.where(np.isfinite(power_dbm), power_dbm, -np.inf).argmax(axis=0)

@@ -63,7 +63,7 @@ def _workbook_blocks(path: Path) -> Iterator[Block]:
 
     check_file(path, _MAX_WORKBOOK_BYTES)
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheets = {
                 name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
                 for name in book.sheet_names
@@ -125,6 +125,8 @@ class _Text(Sheet):
         if separator + b' "' in content[:_SAMPLE_CHARACTERS] or (
             separator == b" " and re.search(b"[\n ] ", content)
         ):
+            return None
+        if b"\r" in content and content.count(b"\r") != content.count(b"\r\n"):
             return None
         import polars as pl
 

@@ -1,6 +1,5 @@
 """Which sweep each row of a table belongs to, where that sweep was taken, and on which day or drive."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +9,11 @@ from numpy.typing import NDArray
 
 from ..support.arrays import Indices
 from ..support.errors import InputError, suggestion
-from .cells import are_hex_codes, cell_values, folded, in_order, label, number
+from .cells import folded, label
 from .file_sets import file_names
 from .grid import Column, Spellings, TextColumn
 from .headings import ask, meaning_of, words
+from .ranks import name_ranks, position_ranks
 from .readings import Field, Readings
 
 FILE = "file"
@@ -23,7 +23,6 @@ _FULL = 0.75
 _MANY_REPEATS = 0.4
 _QUIET = {"", "drift_db"}
 """`hil collect` writes the drift for people to read."""
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)['’\u00a0\u202f ](?=\d{3}(?!\d))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +104,9 @@ class _Indexer:
         if ignored := [f.heading for f in self._spare if not f.declared and f.heading not in _QUIET]:
             self._notes.append(f"ignored the columns {', '.join(ignored)}")
         rows = _last_rows(key)
-        return SweepIndex(key, along[rows], group and Groups.of(group.heading, group.column.take(rows)))
+        return SweepIndex(
+            key, along[rows], Groups.of(group.heading, group.column.take(rows)) if group else None
+        )
 
     def _spare_fields(self, *meanings: str) -> list[Field]:
         return [field for field in self._spare if field.meaning in meanings]
@@ -139,7 +140,7 @@ class _Indexer:
     def _coordinates(self) -> list[Indices]:
         """The ranks along each coordinate of the position."""
         fields = self._spare_fields("position")
-        ranks = [self._position_ranks(field) for field in fields]
+        ranks = [position_ranks(self._readings, field) for field in fields]
         if not all(f.declared for f in fields) and not self._readings.is_wide and len(fields) > 1:
             # A beam's own angle, or the time of a reading, is headed like a coordinate but is none.
             for field, rank in list(zip(fields, ranks, strict=True)):
@@ -148,7 +149,7 @@ class _Indexer:
                     fields.remove(field)
         if not fields:
             fields = self._unheaded_position()
-            ranks = [self._position_ranks(field) for field in fields]
+            ranks = [position_ranks(self._readings, field) for field in fields]
             if fields:
                 self._notes.append(f"took {' and '.join(field.heading for field in fields)} for the position")
         self._use(fields)
@@ -162,11 +163,13 @@ class _Indexer:
     def _unheaded_position(self) -> list[Field]:
         """The columns that divide the rows into sweeps, though no heading says "position"."""
         places = self._spare_fields("place")
-        unknown = [] if self._readings.is_wide else self._spare_fields("unknown")
+        if self._readings.is_wide:  # Rows that share a satellite fix are still sweeps of their own.
+            return places if places and _count(_combined(*map(name_ranks, places))) == self._rows else []
+        unknown = self._spare_fields("unknown")
         for fields in (
             ([places] if places else []) + [[field] for field in unknown] + [unknown] * bool(unknown)
         ):
-            key = _combined(*map(_name_ranks, fields))
+            key = _combined(*map(name_ranks, fields))
             if _count(key) > 1 and self._is_full(key):
                 if fields is places or self._slots(key) > (1 - _MANY_REPEATS) * self._rows:
                     return fields
@@ -192,23 +195,23 @@ class _Indexer:
         again = starts | (np.diff(turn[patterns], prepend=-1) <= 0)
         # In a fixed order, one lost reading spoils one sweep and does not shift all those after it.
         if again.sum() <= 1.25 * self._rows / count + 1:
-            return again.cumsum()
+            return np.cumsum(again)
         seen = set[int]()
         for row, pattern in enumerate(patterns.tolist()):
             if starts[row] or pattern in seen:
                 starts[row], seen = True, set()
             seen.add(pattern)
-        return starts.cumsum()
+        return np.cumsum(starts)
 
     def _split_by_groups(self, key: Indices, chosen: Field | None) -> tuple[Indices, Field | None]:
         """A position that comes again on another day, or throughout another file, is another sweep."""
         groups = [chosen] if chosen else []
         if chosen:
-            key = _combined(key, _name_ranks(chosen))
+            key = _combined(key, name_ranks(chosen))
         for field in self._spare_fields("group", "ignore"):
             if field is chosen or (field.meaning == "ignore" and meaning_of(field.heading) != "group"):
                 continue
-            rank = _name_ranks(field)
+            rank = name_ranks(field)
             finer = _combined(key, rank)
             may_split = field.meaning == "group" and self._is_full(finer)
             if _count(rank) <= _count(finer) / 2 and (may_split or _count(finer) == _count(key)):
@@ -233,70 +236,14 @@ class _Indexer:
         for field in self._spare_fields("place") + self._spare_fields("unknown"):
             if (slots := self._slots(key)) > (1 - _MANY_REPEATS) * self._rows:
                 break
-            finer = _combined(key, rank := _name_ranks(field))
+            finer = _combined(key, rank := name_ranks(field))
             if self._slots(finer) < 1.5 * slots or not self._is_full(finer):
                 continue
             if field.meaning == "place":
-                found.append(self._position_ranks(field))
+                found.append(position_ranks(self._readings, field))
                 self._use([field])
                 key = finer
             elif _count(rank) <= _count(finer) / 2:
                 doubt = f"{field.heading!r} tells apart readings that would be averaged as repeats"
                 ask(self._readings.source, doubt, field.heading, "position", "group", "ignore")
         return found
-
-    def _position_ranks(self, field: Field) -> Indices:
-        texts, codes = field.column.distinct
-        if not "".join(texts).isdigit():
-            texts = self._without_thousands(field, texts)
-        values = cell_values(texts)
-        is_number = np.isfinite(values)
-        if (
-            is_number.all()
-            and np.abs(values).max() < 1e15
-            and not re.search(r"(?im)^\s*\d+e\d", "\n".join(texts))
-        ):
-            return np.unique(values, return_inverse=True)[1].astype(np.int32)[codes]
-        is_empty = np.array([not text.strip() for text in texts])
-        if is_empty.any():
-            raise InputError(
-                f"{self._readings.where(is_empty[codes].argmax())}: a position or pattern is empty"
-            )
-        if 0 < (~is_number).sum() <= len(texts) / 2 and not are_hex_codes(texts):
-            row = int((~is_number)[codes].argmax())
-            raise InputError(
-                f"{self._readings.where(row)}: position {field.column.cell(row)!r:.40} is not a number, "
-                "as the others are"
-            )
-        return ranked(list(map(label, texts)))[1][codes]
-
-    def _without_thousands(self, field: Field, texts: list[str]) -> list[str]:
-        """`1,050` is over a thousand if the powers have a decimal point, and `1.050` if they have a comma."""
-        whole = "\0".join(texts)
-        if all(number(_SPACED_THOUSANDS.sub("", text)) is not None for text in texts[:200]):
-            whole = _SPACED_THOUSANDS.sub("", whole)
-        decimal = self._readings.decimal_mark
-        mark = "." if decimal == "," else ","
-        grouped = re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?!\d)")
-        if mark not in whole or re.search(rf"\d\{mark}\d", grouped.sub("", whole)):
-            return whole.split("\0")
-        as_thousands = grouped.sub(lambda match: match[0].replace(mark, ""), whole).split("\0")
-        if not decimal and not np.array_equal(ranked(as_thousands)[1], ranked(whole.split("\0"))[1]):
-            example = next(filter(grouped.search, texts))
-            raise InputError(
-                f"{self._readings.source}: the comma of {example!r:.40} in {field.heading!r} could mark "
-                "decimals or thousands; save the column without thousands, and with a decimal point"
-            )
-        return as_thousands
-
-
-def ranked(names: list[str]) -> tuple[list[str], Indices]:
-    """The distinct `names` in order, and each one's index among them."""
-    order = in_order(names)
-    rank = {name: index for index, name in enumerate(order)}
-    return order, np.array([rank[name] for name in names], np.int32)
-
-
-def _name_ranks(field: Field) -> Indices:
-    texts, codes = field.column.distinct
-    return ranked(list(map(label, texts)))[1][codes]

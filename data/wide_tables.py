@@ -9,11 +9,15 @@ import numpy as np
 from ..support.errors import InputError
 from .cells import cell_values, number
 from .grid import Column, Grid, NumberColumn, Row, column_of, side_by_side
-from .headings import Columns, Layout, Meaning, check_declared, declared_roles, family, is_linear
+from .headings import Columns, Layout, Meaning, ask, check_declared, declared_roles, family, is_linear
 from .long_tables import numbered
 from .power_columns import PowerColumns, is_evenly_spaced
 from .readings import Field, Readings, decimal_mark, powers_of, without_clutter
 from .sheets import Sheet
+
+_ALIKE_DB = 6.0
+"""Neighbouring sweeps mostly differ by less."""
+_MANY_REPEATS = 10
 
 
 def read_wide(sheet: Sheet, layout: Layout, columns: Columns | None, notes: list[str]) -> Readings:
@@ -66,7 +70,8 @@ def _is_header(path: Path, row: Row, below: list[list[str]]) -> bool:
         is_whole or is_apart or (len(values) > 3 and is_evenly_spaced(values))
     ):
         return True
-    if len(values) > 5 and abs(np.sign(np.diff(values)).sum()) == len(values) - 1:
+    is_sorted = len(values) > 2 and abs(np.sign(np.diff(values)).sum()) == len(values) - 1
+    if is_sorted and np.median(np.abs(values - np.resize(later, len(values)))) > _ALIKE_DB:
         raise InputError(
             f"{path}, line {line}: these numbers could be headings or readings; add a header that has words"
         )
@@ -102,9 +107,12 @@ def wide_readings(
     if layout == "pattern_rows":
         return _turned(path, grid, fields, over, readings, columns, names, notes)
     if meanings[0] == "unknown" and "position" not in meanings:
+        if len(grid.lines) > _MANY_REPEATS * len(fields[0].column.distinct[0]):
+            doubt = f"{names[0]!r:.60} comes first, but has few values for a position"
+            ask(str(path), doubt, names[0], "position", "group", "ignore")
         fields[0] = replace(fields[0], meaning="position")
     is_given = any(field.declared and field.meaning == "position" for field in fields)
-    demoted: dict[Meaning, Meaning] = {"pattern": "remark"} | ({"position": "place"} if is_given else {})
+    demoted: dict[Meaning, Meaning] = {"pattern": "remark", "position": "place" if is_given else "position"}
     fields = [f if f.declared else replace(f, meaning=demoted.get(f.meaning, f.meaning)) for f in fields]
     return Readings(
         [path], grid.lines, fields, over, powers_of(path, grid.lines, readings), decimal_mark(readings)

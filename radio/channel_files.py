@@ -48,7 +48,8 @@ def read_channel_set(
     elif paths[1:] or group_by:
         groups = Groups.of_files(paths, counts)
 
-    h, g = (np.concatenate([side[index] for side in sides], dtype=np.complex64) for index in (0, 1))  # type: ignore[arg-type]
+    h = np.concatenate([side[0] for side in sides], dtype=np.complex64)
+    g = np.concatenate([side[1] for side in sides], dtype=np.complex64)
     directs = [side[2] for side in sides if side[2] is not None]
     if 0 < len(directs) < len(sides):
         raise InputError(f"{described(paths)}: only some of the files have a direct path")

@@ -10,8 +10,9 @@ import numpy as np
 from ..data.cells import labels
 from ..data.file_sets import Files
 from ..data.headings import Columns, Layout
+from ..data.ranks import ranked
 from ..data.readings import Readings, check_frequency
-from ..data.sweep_index import Groups, index_sweeps, ranked
+from ..data.sweep_index import Groups, index_sweeps
 from ..data.tables import read_readings
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError

@@ -1,6 +1,7 @@
 """Reading users' files, and writing ours so that neither a crash nor a second writer spoils one."""
 
 import contextlib
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ def read_text(path: Path, limit_bytes: int) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # We say what is wrong, and of which file.
     text = UnicodeDammit(read_bytes(path, limit_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path}: not a text file; save it as CSV or plain text")

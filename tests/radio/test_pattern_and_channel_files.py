@@ -100,3 +100,53 @@ def test_h_may_be_stored_once_and_blocked_receivers_are_dropped_aloud(tmp_path):
     assert (stored.groups.names.tolist(), channels.direct.tolist()) == (["5", "7", "7"], [1j, 3j, 4j])
     np.testing.assert_allclose(channels.h * channels.g, h * g[[0, 2, 3]], rtol=1e-5)
     assert stored.notes == ["dropped 1 of 4 samples, which carry no signal"]
+
+
+STATES = np.random.default_rng(2).integers(2, size=(5, 16))
+BITS = ["".join(map(str, states)) for states in STATES]
+HEX = [f"{int(bits, 2):04X}" for bits in BITS]
+LISTS = {
+    "comments": "# From the 3 m run\n" + "".join(f"!0x{each}  # steered\n" for each in HEX),
+    "a title": "Codebook of March\n" + "\n".join(HEX),
+    "binary": "\n".join(BITS),
+    "binary literals": ",\n".join(f"0b{bits}" for bits in BITS),
+    "spaced states": "\n".join(map(" ".join, BITS)),
+    "floats": "\n".join(" ".join(f"{state:.18e}" for state in states) for states in STATES),
+    "lists": "\n".join(str(states.tolist()) for states in STATES),
+    "from pandas": "".join(f",{i}" for i in range(16))
+    + "".join(f"\n{i},{','.join(b)}" for i, b in enumerate(BITS)),
+    "a header": ";".join(f"e{i}" for i in range(16)) + "\n" + "\n".join(map(";".join, BITS)),
+    "IDs": "id,hex\n" + "\n".join(f"{index},{each}" for index, each in enumerate(HEX)),
+    "bytes": "\n".join(f"0x{each[:2]} 0x{each[2:]}" for each in HEX),
+    "drawn": "\n\n".join("\n".join(" ".join(bits[i : i + 4]) for i in range(0, 16, 4)) for bits in BITS),
+    "drawn tightly": "\n\n".join("\n".join(bits[i : i + 4] for i in range(0, 16, 4)) for bits in BITS),
+}
+
+
+@pytest.mark.parametrize("elements", [16, None])
+@pytest.mark.parametrize("content", LISTS.values(), ids=LISTS)
+def test_a_list_of_patterns_reads_the_same_however_it_was_typed(tmp_path, content, elements):
+    (tmp_path / "p.txt").write_text(content)
+    file = read_patterns(tmp_path / "p.txt", elements)
+    assert (file.codebook_names, file.codebook.tolist()) == (list("01234"), STATES.tolist())
+
+
+@pytest.mark.parametrize("matrix", [STATES, STATES.T, STATES.reshape(5, 4, 4).transpose(1, 2, 0)])
+def test_a_matrix_of_states_may_have_the_pattern_s_index_last(tmp_path, matrix):
+    savemat(tmp_path / "p.mat", {"W": matrix, "f": 5.5e9})
+    assert read_patterns(tmp_path / "p.mat", 16).codebook.tolist() == STATES.tolist()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("0101\n1111", "could be binary or hex"),
+        ("4A6G\n4A6B", "line 1: pattern 0: '4A6G' is not a pattern of hex"),
+        ("4A6B\n4A6", "line 2: pattern 1: has 12 elements where 16"),
+        ("\n".join([*BITS, BITS[0][:-1] + "2"]), "line 6"),
+    ],
+)
+def test_a_doubtful_list_of_patterns_is_refused(tmp_path, content, message):
+    (tmp_path / "p.txt").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_patterns(tmp_path / "p.txt")
