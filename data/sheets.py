@@ -63,9 +63,9 @@ def _workbook_blocks(path: Path) -> Iterator[Block]:
 
     check_file(path, _MAX_WORKBOOK_BYTES)
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 for name in book.sheet_names
             }
     except (CalamineError, OSError) as error:
