@@ -11,11 +11,12 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from ..data.file_sets import described, files_in
+from ..data.file_sets import described, files_in, is_glob
 from ..data.headings import Layout
 from ..hil.settings import BoardSettings, MeterSettings
-from ..hil.sweep_log import patterns_beside
+from ..hil.sweep_log import has_content, patterns_beside
 from ..models.card import SitePatterns
+from ..radio.calibration import Calibration
 from ..radio.codebook import Codebook, Drawing
 from ..radio.emulation import SimulatedLink
 from ..radio.motion_settings import MotionSettings
@@ -111,6 +112,7 @@ class SiteSettings(Settings):
     labels: FilePath | None = None
     board: BoardSettings | None = None
     meter: MeterSettings | None = None
+    calibration: FilePath | None = None
 
     @property
     def source(self) -> Source:
@@ -125,10 +127,24 @@ class SiteSettings(Settings):
         return [file for file in files if file not in beside] or files
 
     @property
+    def calibration_file(self) -> Path | None:
+        """Where `hil diagnose --save` writes: to `calibration`, or else beside a bench's one table."""
+        if self.calibration is None and self.board and isinstance(self.data, Path) and not is_glob(self.data):
+            return self.data.with_suffix(".calibration.json")
+        return self.calibration
+
+    @property
+    def mounting(self) -> tuple[tuple[int, bool], ...]:
+        """Each board's `rotation_deg` and `mirrored`."""
+        return (
+            tuple((tile.rotation_deg, tile.mirrored) for tile in self.board.all_tiles) if self.board else ()
+        )
+
+    @property
     def input_files(self) -> list[Path]:
         """Every file that the site's samples depend on. Some may not exist."""
         beside = [patterns_beside(path) for path in self.data_files]
-        return list(filter(None, [*self.data_files, self.labels, self.patterns, *beside]))
+        return list(filter(None, [*self.data_files, self.labels, self.patterns, self.calibration, *beside]))
 
     @property
     def unused_keys(self) -> set[str]:
@@ -139,6 +155,14 @@ class SiteSettings(Settings):
             "features": {"labels"},
         }
         return {key for source, keys in only_for.items() if source != self.source for key in keys}
+
+    def without_table(self) -> Self:
+        """The site without its table, and so without the patterns that an earlier recording left."""
+        patterns, file = self.patterns, self.calibration_file
+        if patterns and patterns in map(patterns_beside, self.data_files) and not has_content(patterns):
+            patterns = None
+        calibration = file if file and file.exists() else self.calibration
+        return self.model_copy(update={"data": None, "patterns": patterns, "calibration": calibration})
 
     @model_validator(mode="before")
     @classmethod
@@ -178,6 +202,7 @@ class Site:
     evaluation: EvaluationSettings
     network: str | None = None
     """The user's own, from `training.network`."""
+    uses_calibration: bool = True
 
     @property
     def name(self) -> str:
@@ -198,8 +223,26 @@ class Site:
         return panel
 
     @cached_property
+    def calibration(self) -> Calibration | None:
+        path, command = self.settings.calibration_file, "risfleet hil diagnose --save"
+        if not (self.uses_calibration and path and (self.settings.calibration or path.exists())):
+            return None
+        calibration = Calibration.read(path, self.panel, command)
+        if self.settings.board and calibration.mounting != self.settings.mounting:
+            raise InputError(
+                f"{path} is for boards that were mounted another way; `{command}` makes a new one"
+            )
+        return calibration
+
+    @cached_property
+    def uncalibrated(self) -> Site:
+        return replace(self, uses_calibration=False)
+
+    @cached_property
     def drawing(self) -> Drawing:
-        return Drawing(self.radio, self.panel, self.settings.transmitter_azimuth_deg, self.grid)
+        return Drawing(
+            self.radio, self.panel, self.settings.transmitter_azimuth_deg, self.grid, self.calibration
+        )
 
     def knowledge(self, pattern_count: int, listed: SitePatterns | None) -> SiteKnowledge:
         """What a strategy may know of the site, short of its sweeps. `listed` starts with the codebook."""
@@ -231,16 +274,23 @@ class Site:
     def codebook(self) -> Codebook:
         """The patterns of the site's file, or else the scenario's grid of beams, on the site's surface."""
         steered = Codebook.steered(self.panel, self.grid, self.radio, self.settings.transmitter_azimuth_deg)
+        calibrated = steered.calibrated(self.calibration) if self.calibration else steered
         if self.pattern_file is None:
-            return steered
+            return calibrated
         names, patterns = self.pattern_file.codebook_names, self.pattern_file.codebook
-        if np.array_equal(patterns, steered.patterns):
-            return steered
+        for beams in (calibrated, steered):
+            if np.array_equal(patterns, beams.patterns):
+                return beams
         return Codebook.given(self.panel, names, patterns)
 
-    def link(self) -> SimulatedLink:
-        """The simulation of this site, flaws included."""
+    def link(self, panel: Panel | None = None) -> SimulatedLink:
+        """The simulation of this site, flaws included, or of another `panel` in its place."""
         settings, rng = self.settings, random_stream(self.seed, self.name, "flaws")
         return SimulatedLink(
-            self.radio, self.panel, settings.transmitter_azimuth_deg, settings.impairments, rng, settings.room
+            self.radio,
+            panel or self.panel,
+            settings.transmitter_azimuth_deg,
+            settings.impairments,
+            rng,
+            settings.room,
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..support.errors import InputError
 
-_PATH_KEYS = ("data", "labels", "patterns", "replay", "start_from")
+_PATH_KEYS = ("data", "labels", "patterns", "calibration", "replay", "start_from")
 _NAMED_BY = {"surface": "model", "room": "like"}
 """Tables that may be written as a name, and the key that then holds it."""
 

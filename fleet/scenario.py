@@ -96,9 +96,9 @@ class Scenario(Settings):
         return self.sites()[self.names.index(name)]
 
     def drawing_of(self, name: str) -> Drawing | None:
-        """None for a site without a `surface`."""
+        """None for a site without a `surface`. Its calibration may lie on another host, and is left out."""
         site = self.site_named(name)
-        return site.drawing if site.settings.surface else None
+        return site.uncalibrated.drawing if site.settings.surface else None
 
     def as_tables(self) -> dict[str, Any]:
         """Every value in force, as a scenario file holds them."""

@@ -1,13 +1,14 @@
 """A site's drawing, the patterns that it chooses among, and the probes made from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ..support.arrays import Complexes, Floats, States
 from ..support.probe import Probe
+from .calibration import Calibration
 from .channel import Channels, line_of_sight
 from .panel import Panel, phasor
 from .settings import CodebookSettings, RadioSettings
@@ -53,6 +54,12 @@ class Codebook:
         names = tuple(map(str, range(len(beams))))
         return cls(panel, panel.nearest_states(beams), beams.astype(np.complex64), names, directions_deg)
 
+    def calibrated(self, calibration: Calibration) -> Self:
+        """The same beams, with each element's error of phase taken out."""
+        beams = self.beams * phasor(-np.angle(calibration.gains.values))
+        patterns = np.where(beams == self.beams, self.patterns, self.panel.nearest_states(beams))
+        return replace(self, patterns=patterns, beams=beams.astype(np.complex64))
+
     @classmethod
     def given(cls, panel: Panel, names: Sequence[str], patterns: States) -> Self:
         return cls(panel, patterns, panel.states.astype(np.complex64)[patterns], tuple(names))
@@ -74,13 +81,18 @@ class Codebook:
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """A site as its scenario draws it: free of flaws, and with nothing in the room."""
+    """A site as its scenario draws it: in an empty room, and no flaws but those of its calibration."""
 
     radio: RadioSettings
     panel: Panel
     transmitter_azimuth_deg: float
     grid: CodebookSettings
+    calibration: Calibration | None = None
 
     def line_of_sight(self, receivers: Floats) -> Channels:
         """The channels to `receivers` (n, 3): azimuth and elevation in degrees, and distance in metres."""
-        return line_of_sight(self.radio, self.panel, self.transmitter_azimuth_deg, receivers)
+        sight = line_of_sight(self.radio, self.panel, self.transmitter_azimuth_deg, receivers)
+        if self.calibration is None:
+            return sight
+        h = sight.h[:1] * self.calibration.factors.astype(np.complex64)
+        return Channels(np.broadcast_to(h, sight.g.shape), sight.g)

@@ -6,6 +6,7 @@ from functools import partial
 from ..support.errors import InputError, suggestion
 from ..support.user_code import blamed_on, load_callable, short_reference
 from .bayes import Bayes
+from .free_pattern import FreePattern
 from .searches import Greedy, Sweep
 from .strategy import SiteKnowledge, Steps, Strategy
 
@@ -15,6 +16,7 @@ SEARCHES: dict[str, Callable[[SiteKnowledge], Strategy]] = {
     "columns": partial(Greedy, groups="columns"),
     "elements": partial(Greedy, groups="elements"),
     "greedy": Greedy,
+    "free": FreePattern,
 }
 
 
