@@ -118,7 +118,7 @@ def init(scenario: options.ScenarioArgument = options.DEFAULT_SCENARIO) -> None:
 def dataset(
     scenario: options.ScenarioArgument,
     site: options.Site,
-    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="Where to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write: .npz, .mat or .h5.")],
     seed: options.Seed = None,
     recipe: options.Recipe = None,
     assignments: options.Assignments = None,

@@ -23,11 +23,15 @@ from .headings import (
     is_linear,
     is_not_received,
     meaning_of,
+    words,
 )
 from .long_tables import long_readings, numbered
 from .readings import Field, Readings
 from .sweep_index import FILE, Groups
 from .wide_tables import wide_readings
+
+_ANGLES = {"angle", "azimuth", "az", "elevation", "el", "theta", "phi"}
+"""These could be the receiver's or the beams'."""
 
 
 def read_array_table(
@@ -98,6 +102,7 @@ def _layout_by_labels(
     if powers.ndim == 2 and powers.shape[0] != powers.shape[1]:
         for other, array in arrays.items():
             labels = meanings[other] in ("position", "pattern", "group") and not is_derived(other)
+            labels &= not words(other) & _ANGLES
             if labels and array.ndim and len(array) in powers.shape:
                 down = len(array) == len(powers)
                 return "pattern_rows" if down == (meanings[other] == "pattern") else "pattern_columns"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.cells import label
+from ..data.cells import folded, label
 from ..radio.codebook import steering_beams
 from ..radio.panel import Panel, ideal_states
 from ..radio.pattern_files import read_patterns
@@ -30,9 +30,10 @@ def named_pattern(surface: BoardSurface, text: str, pattern_id: str | None = Non
         if len(patterns) > 1:
             raise InputError(f"{text}: holds {len(patterns):,} patterns; pick one with --id")
         return next(iter(patterns.values()))
-    if label(pattern_id) not in patterns:
+    name = folded(pattern_id) if folded(pattern_id) in patterns else label(pattern_id)
+    if name not in patterns:
         raise InputError(f"{text}: no pattern {pattern_id!r}; {suggestion(pattern_id, patterns):.200}")
-    return patterns[label(pattern_id)]
+    return patterns[name]
 
 
 def mounted_panel(

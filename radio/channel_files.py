@@ -37,9 +37,10 @@ def read_channel_set(
 ) -> ChannelSet:
     """The samples of some files end to end, less blocked ones. A surface with no `rows` is square."""
     paths, sides, found = existing_files(files), [], []
+    notes: list[str] = []
     for path in paths:
         arrays = read_arrays(path)
-        sides.append(_sides(path, arrays, elements, rows or math.isqrt(elements)))
+        sides.append(_sides(path, arrays, elements, rows or math.isqrt(elements), notes))
         found.append(groups_beside(path, arrays, len(sides[-1][1]), group_by))
     counts = [len(side[1]) for side in sides]
     groups = None
@@ -56,14 +57,14 @@ def read_channel_set(
     channels = Channels(h, g, np.concatenate(directs, dtype=np.complex64) if directs else None)
     if not (reached := (h * g).any(axis=1)).any():
         raise InputError(f"{described(paths)}: no sample carries a signal by way of the surface")
-    if reached.all():
-        return ChannelSet(channels, groups, [])
-    note = f"dropped {(~reached).sum():,} of {len(reached):,} samples, which carry no signal"
-    kept = np.flatnonzero(reached)
-    return ChannelSet(channels.take(kept), groups and Groups(groups.heading, groups.names[kept]), [note])
+    if not reached.all():
+        notes.append(f"dropped {(~reached).sum():,} of {len(reached):,} samples, which carry no signal")
+        kept = np.flatnonzero(reached)
+        channels, groups = channels.take(kept), groups and Groups(groups.heading, groups.names[kept])
+    return ChannelSet(channels, groups, list(dict.fromkeys(notes)))
 
 
-def _sides(path: Path, arrays: Arrays, elements: int, rows: int) -> _Sides:
+def _sides(path: Path, arrays: Arrays, elements: int, rows: int, notes: list[str]) -> _Sides:
     names = {name.lower() for name in arrays}
     if not names & {"h", "g"}:
         raise InputError(
@@ -71,9 +72,16 @@ def _sides(path: Path, arrays: Arrays, elements: int, rows: int) -> _Sides:
             'if it holds powers, set `layout = "pattern_columns"` or `"pattern_rows"`'
         )
     h, g = named(path, arrays, "h", "g")
-    direct = next(
-        (named(path, arrays, name)[0] for name in ("direct", "D") if name in names | set(arrays)), None
-    )
+    given = "direct" if "direct" in names else "D" if "D" in arrays and "h" not in arrays else None
+    direct = named(path, arrays, given)[0] if given else None
+    for name, array in arrays.items():
+        if (
+            direct is None
+            and array.dtype.kind == "c"
+            and array.size * elements == g.size
+            and name.lower() not in ("h", "g")
+        ):
+            notes.append(f"left out {name}; a direct path must be named `direct`")
     is_simris = "h" not in arrays and (g.ndim == 3 or (path.suffix.lower() == ".mat" and len(g) == 1))
     if is_simris:
         # MATLAB drops a last dimension of one.

@@ -102,6 +102,17 @@ def test_h_may_be_stored_once_and_blocked_receivers_are_dropped_aloud(tmp_path):
     assert stored.notes == ["dropped 1 of 4 samples, which carry no signal"]
 
 
+def test_only_an_array_named_as_the_direct_path_is_one(tmp_path):
+    np.savez(
+        tmp_path / "c.npz", h=complex_values(6), g=complex_values(4, 6), D=np.ones(4), hd=complex_values(4)
+    )
+    stored = read_channel_set(tmp_path / "c.npz", 6)
+    assert (stored.channels.direct, stored.notes) == (
+        None,
+        ["left out hd; a direct path must be named `direct`"],
+    )
+
+
 STATES = np.random.default_rng(2).integers(2, size=(5, 16))
 BITS = ["".join(map(str, states)) for states in STATES]
 HEX = [f"{int(bits, 2):04X}" for bits in BITS]

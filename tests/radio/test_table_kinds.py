@@ -249,6 +249,7 @@ def test_a_workbook_s_table_is_its_one_sheet_of_numbers(tmp_path):
 
 ARRAYS = {
     "our name": ({"power_dbm": DBM}, "long"),
+    "the beams' angles": ({"power_dbm": DBM, "angles": np.arange(C) * 10}, "long"),
     "any name": ({"P": DBM, "f0": 5.5e9}, "pattern_columns"),
     "turned": ({"P": DBM.T}, "pattern_rows"),
     "labelled": ({"rssi": DBM[::-1].T, "position": PLACE[::-1], "best_beam": BEST}, "long"),
