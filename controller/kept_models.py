@@ -92,7 +92,7 @@ class KeptModels:
                 return None
             ends_first_run = is_finished and slot == INTERIM
             verdict = trial.judge(
-                new.classifier, old and old.classifier, score, close_is_enough=ends_first_run
+                new.classifier, old.classifier if old else None, score, close_is_enough=ends_first_run
             )
             if verdict.accepted:
                 self._switch(FINISHED if is_finished else INTERIM, new, old)
@@ -129,7 +129,7 @@ class KeptModels:
                 self._save(PREVIOUS, current)
                 self._remove(slot)
                 return
-            if current is None or slot == PREVIOUS:
+            if current is None or slot is None or slot == PREVIOUS:
                 self._save(FINISHED, previous)
                 return
             spare = self._path(".swapped.onnx")

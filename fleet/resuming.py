@@ -62,7 +62,7 @@ def _with_paths[Value](value: Value, change: Callable[[Path], Path]) -> Value:
     changed: Any = value
     if isinstance(value, Path):
         changed = change(value)
-    elif type(value) is str and (code := re.fullmatch(r"(.+\.py)(:\w+)", value)):
+    elif type(value) is str and (code := re.fullmatch(r"(.+\.py)(:\w+)", str(value))):
         changed = f"{change(Path(code[1]))}{code[2]}"
     elif isinstance(value, tuple):
         changed = tuple(_with_paths(item, change) for item in value)
@@ -115,11 +115,10 @@ def finished_summary(folder: Path) -> Summary | None:
 
 def have_same_weights(model: bytes, other: bytes) -> bool:
     """Of two ONNX files, whatever their cards say. A damaged one has none to lose, and so passes."""
-    from google.protobuf.message import DecodeError
     from onnx import load_model_from_string
 
     try:
         weights, others = (list(load_model_from_string(each).graph.initializer) for each in (model, other))
-    except DecodeError:
+    except Exception:  # onnx passes on those of protobuf.
         return True
     return not (weights and others) or weights == others

@@ -21,7 +21,8 @@ def request_frames(payload: bytes) -> list[memoryview | bytes]:
 def reply_messages(payload: bytes) -> list[list[memoryview | bytes]]:
     """A message for each piece, since the server is handed a message only when all of it has come."""
     *first, last = _cut(payload)
-    return [*([_MORE, piece] for piece in first), [_LAST, last]] if first else [[payload]]
+    more: list[list[memoryview | bytes]] = [[_MORE, piece] for piece in first]
+    return [*more, [_LAST, last]] if more else [[payload]]
 
 
 class Assembly:

@@ -95,7 +95,7 @@ def test_a_waiting_controller_reads_its_data_anew_but_ends_a_run_with_what_it_be
 
 
 def test_any_flipped_bit_of_a_checkpoint_is_noticed(tmp_path):
-    sound = (FORMATS / "2/checkpoint.msgpack").read_bytes()
+    sound = checkpoint_bytes(read_checkpoint(FORMATS / "1/checkpoint.msgpack"))
     for bit in [*range(8 * 64), *range(8 * 64, 8 * len(sound), 101)]:
         spoilt = bytearray(sound)
         spoilt[bit // 8] ^= 1 << bit % 8
