@@ -12,10 +12,10 @@ from ..support.errors import InputError, RisfleetError
 from .channel_data import ChannelFileData, SimulatedData
 from .data_digest import data_digest
 from .data_settings import Source
+from .fair_trial import FairTrial
 from .kept_models import KeptModels
 from .labelled_data import LabelledData
 from .learner import Learner
-from .model_trial import ModelTrial
 from .samples import SiteData
 from .settings import Site
 from .table_data import TableData
@@ -102,7 +102,8 @@ class Controller:
             case m.Evaluate():
                 evaluation = self._prepared().evaluate(request)
                 if self._models:
-                    self._models.offer(request.model, ModelTrial(self.site, self.data), evaluation.score)
+                    trial = FairTrial(self.site, self.data, self._models.memory)
+                    self._models.offer(request.model, trial, evaluation.score)
                 return evaluation
             case m.Tune():
                 return self._prepared().tune(request)

@@ -15,6 +15,7 @@ from ..models.runtime import MAX_MODEL_BYTES, Classifier
 from ..ps.messages import Score
 from ..support.errors import InputError, RisfleetError
 from ..support.files import make_folder, read_bytes, write_atomically
+from .fair_trial import TrainingMemory
 from .model_trial import ModelTrial, Verdict
 
 type Slot = Literal[".onnx", ".interim.onnx", ".previous.onnx"]
@@ -59,6 +60,7 @@ class KeptModels:
         self._name = name
         self._folder = folder
         self._on_verdict = on_verdict
+        self.memory = TrainingMemory(folder / f".{name}.trained-on" if folder else None)
         self._models: dict[Slot, _Kept] = {}
         self._seen: dict[Slot, object] = {}
         self._reading = threading.RLock()

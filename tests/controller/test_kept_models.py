@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 
 from risfleet.controller.controller import Controller, open_data
@@ -32,8 +33,9 @@ BASE = {
 
 
 class Run:
-    def __init__(self, changes=None):
-        self.site = (scenario := load_scenario("city", BASE | (changes or {}))).site_named(NAME)
+    def __init__(self, changes=None, scenario=None):
+        scenario = scenario or load_scenario("city", BASE | (changes or {}))
+        self.site = scenario.site_named(NAME)
         outcome = run_in_memory(scenario)
         self.prepare, self.interim, self.model = outcome.state.prepare, outcome.model, outcome.sites[0].model
 
@@ -142,3 +144,23 @@ def test_failing_to_save_is_a_failure(tmp_path, good):
     assert isinstance(reply, Failure)
     assert "cannot save" in reply.error
     assert models.best is None
+
+
+def test_an_old_model_gains_nothing_from_having_trained_on_what_is_now_held_out(tmp_path):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(500, 30))
+    labels = np.where(rng.random(500) < 0.5, features[:, :4].argmax(axis=1), rng.integers(4, size=500))
+    (path := tmp_path / "s.toml").write_text(
+        f"evaluation.split = 'random'\n[[site]]\nname = '{NAME}'\ndata = 'x.npy'\nlabels = 'y.npy'"
+    )
+    verdicts = []
+    for count, changes in [(250, {}), (500, {"training.hidden": []}), (500, {"training.rounds": 0})]:
+        np.save(tmp_path / "x.npy", features[:count])
+        np.save(tmp_path / "y.npy", labels[:count])
+        run = Run(scenario=load_scenario(path, changes))
+        if len(verdicts) == 1:
+            trial, old = ModelTrial(run.site, open_data(run.site)), Classifier(held(tmp_path))
+            assert not trial.judge(Classifier(run.model), old).accepted
+        run.send(run.model, KeptModels(NAME, tmp_path, verdicts.append))
+    assert [verdict.accepted for verdict in verdicts] == [True, True, False]
+    assert "neither trained on" in str(verdicts[1])
