@@ -98,7 +98,8 @@ class SiteData(Protocol):
     @property
     def description(self) -> Description: ...
 
-    def survey(self, request: Survey) -> Costs: ...
+    def survey(self, request: Survey) -> Costs:
+        """What each candidate probe would cost, from training samples alone."""
 
     def samples(self, features: Features, part: Part) -> Samples: ...
 
@@ -108,6 +109,8 @@ class SiteData(Protocol):
 
 @dataclass(frozen=True)
 class Split:
+    """The rows of each part, and a note for the user on how they were chosen."""
+
     rows: dict[Part, Indices]
     note: str
 

@@ -13,6 +13,8 @@ from ..support.errors import InputError
 
 @dataclass(frozen=True)
 class Decision:
+    """The pattern that was left set, and how many readings that took."""
+
     pattern: int | None
     """Its index in the codebook, if it came from there."""
     power_dbm: float

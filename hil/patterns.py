@@ -65,6 +65,7 @@ def steered_pattern(
 
 
 def as_hex(states: States, state_count: int) -> str:
+    """A pattern (Q,) as `board set` takes it."""
     return "0x" + states_to_hex(states, bits_for(state_count))
 
 

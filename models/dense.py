@@ -32,10 +32,12 @@ class Dense:
     activation: Activation | None = None
 
     def sums(self, inputs: Floats) -> Floats:
+        """(n, outputs) from (n, inputs), before the activation."""
         return inputs @ self.weights + self.bias
 
 
 def layer_sizes(layers: Sequence[Dense]) -> tuple[int, ...]:
+    """The number of features, then each layer's outputs."""
     return (len(layers[0].weights), *(len(layer.bias) for layer in layers))
 
 
@@ -59,6 +61,7 @@ class Affine:
 
     @classmethod
     def after(cls, layers: tuple[Dense, ...], shape: tuple[int, ...], batch: int) -> Affine:
+        """The output of `layers` itself, as a tensor of `shape`."""
         width = math.prod(shape) // batch
         if not 0 < width <= MAX_INPUTS:
             raise InputError(f"a layer has {width:,} inputs, and a board's memory takes 1 to {MAX_INPUTS:,}")
@@ -70,6 +73,7 @@ class Affine:
         return np.array(np.broadcast_to(constant, shape).flat[: len(self.bias)], np.float64)
 
     def scaled(self, factor: Any = 1.0, term: Any = 0.0) -> Affine:
+        """factor · tensor + term, for constants that broadcast against it."""
         shape = np.broadcast_shapes(np.shape(factor), np.shape(term), self.shape)
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError("it broadcasts the samples")
@@ -79,6 +83,7 @@ class Affine:
         )
 
     def times(self, matrix: Any) -> Affine:
+        """tensor @ matrix."""
         if np.ndim(matrix) != 2 or self.shape[-1] != len(self.bias):
             raise ValueError("it does not multiply each whole sample by one matrix")
         shape = (*self.shape[:-1], matrix.shape[1])

@@ -21,6 +21,8 @@ _LEAST_STEP_RATIO = 2.001
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    """What is known of the values that a network will meet."""
+
     samples: Floats
     """(n, F) typical features."""
     low: Floats
@@ -32,6 +34,8 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class Quantised:
+    """Integer layers, which take (feature − offset) / step."""
+
     layers: tuple[IntegerLayer, ...]
     offsets: Floats
     steps: Floats

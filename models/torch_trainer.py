@@ -12,6 +12,8 @@ from .training import Batches
 
 
 class TorchTrainer:
+    """A `Trainer` of the built-in MLP."""
+
     def __init__(self, network: Mlp) -> None:
         torch.set_num_threads(1)
         self._weights = np.zeros(network.weight_count, np.float32)

@@ -74,6 +74,7 @@ class Roster:
         return "ready" if link.owed is None else "late" if link.late else "working"
 
     def listed(self, sites: Iterable[int]) -> str:
+        """The first few names, for a message."""
         names = [self.names[site] for site in sorted(sites)]
         rest = len(names) - _NAMES_SHOWN
         return ", ".join(names[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)

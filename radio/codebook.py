@@ -43,6 +43,7 @@ class Codebook:
     def steered(
         cls, panel: Panel, grid: CodebookSettings, radio: RadioSettings, transmitter_azimuth_deg: float
     ) -> Self:
+        """A beam for each direction of `grid`, taken to the nearest states."""
         directions_deg = tuple(grid.directions_deg())
         beams = steering_beams(
             panel,
@@ -62,6 +63,7 @@ class Codebook:
 
     @classmethod
     def given(cls, panel: Panel, names: Sequence[str], patterns: States) -> Self:
+        """The user's `patterns` (C, Q), whose directions are not known."""
         return cls(panel, patterns, panel.states.astype(np.complex64)[patterns], tuple(names))
 
     def probe_patterns(self, probes: Sequence[Probe]) -> States:

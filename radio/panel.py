@@ -50,10 +50,12 @@ class Panel:
 
     @cached_property
     def column_offsets_m(self) -> Floats:
+        """(columns,): to the right of the surface's centre."""
         return (np.arange(self.columns) - (self.columns - 1) / 2) * self.pitch_across_m
 
     @cached_property
     def row_offsets_m(self) -> Floats:
+        """(rows,): above the surface's centre."""
         return ((self.rows - 1) / 2 - np.arange(self.rows)) * self.pitch_down_m
 
     def plane_wave_factors(self, azimuth_rad: Floats, elevation_rad: Floats) -> tuple[Complexes, Complexes]:

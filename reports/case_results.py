@@ -13,6 +13,7 @@ POOLED = "pooled"
 
 
 def value_text(value: Any) -> str:
+    """A setting's value as tables show it."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -31,6 +32,8 @@ class Case(Protocol):
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean over seeds."""
+
     mean: float
     error: float | None
     """The standard error of the mean. One seed gives none."""
@@ -51,6 +54,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class CaseResult[Planned: Case = Case]:
+    """A case's runs."""
+
     case: Planned
     runs: Sequence[Mapping[str, Any]]
     """Those that finished, in the order of their seeds."""
@@ -58,6 +63,7 @@ class CaseResult[Planned: Case = Case]:
     """Why each other seed failed."""
 
     def estimate(self, key: str) -> Estimate | None:
+        """A figure at the end, such as "worst_accuracy". None if any seed failed."""
         return None if self.failures else Estimate.of(run[key] for run in self.runs)
 
     def curve(self, key: str) -> list[Estimate | None]:

@@ -39,12 +39,14 @@ class Axis:
 
     @classmethod
     def spanning(cls, values: Sequence[float], pixels: tuple[float, float], log: bool, pad: float) -> Axis:
+        """An axis for `values`, with a share `pad` of their range free at either end."""
         scaled = np.log10([value for value in values if value > 0] or [1]) if log else np.array(values or [0])
         low, high = float(scaled.min()), float(scaled.max())
         margin = pad * (high - low) if high - low > 1e-6 * abs(high) else abs(high) / 10 or 1
         return cls(low - margin, high + margin, pixels, log)
 
     def place(self, value: float) -> float:
+        """The pixel of `value`."""
         if self.log:
             value = math.log10(value) if value > 0 else self.low
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)

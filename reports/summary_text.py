@@ -16,6 +16,7 @@ def _figure(value: float | None, spec: str, scale: float = 1.0) -> str:
 
 
 def worst_sites(sites: Sequence[Row], count: int = _ROWS_SHOWN) -> Sequence[Row]:
+    """All `sites` in their order if they are few, or else the `count` that lose most."""
     if len(sites) <= count:
         return sites
     return sorted(sites, key=lambda site: (-(site.get("loss_db") or 0), site.get("accuracy", 0)))[:count]

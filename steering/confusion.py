@@ -26,6 +26,8 @@ _MAX_LOSS_DB = 15.0
 
 
 class Confusion:
+    """For a sample of receivers. `noise_amplitude` is on the scale of their `channels`."""
+
     def __init__(self, codebook: Codebook, channels: Channels, noise_amplitude: float) -> None:
         self.receivers = len(channels.g)
         self._codebook = codebook

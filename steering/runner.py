@@ -29,6 +29,8 @@ class Receivers(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Steered:
+    """What a strategy chose for a batch."""
+
     choice: Patterns
     """With rows (n,)."""
     readings: Indices

@@ -54,6 +54,8 @@ class Patterns:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    """What a strategy is sent for its request."""
+
     power_dbm: Floats
     """Shaped like the request's rows, (n,) or (n, k), and NaN where `NOTHING` was read."""
     time_s: float

@@ -32,4 +32,5 @@ def states_to_hex(states: States, bits: int = 1) -> str:
 
 
 def bits_for(state_count: int) -> int:
+    """The bits that hold one element's state."""
     return (state_count - 1).bit_length()

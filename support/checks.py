@@ -39,6 +39,7 @@ def expect(condition: object, complaint: str) -> None:
 
 
 def by_name(*checks: Callable[[], str]) -> dict[str, Callable[[], str]]:
+    """Each check under its function's name, with hyphens."""
     return {check.__name__.replace("_", "-"): check for check in checks}
 
 
@@ -70,6 +71,7 @@ def run_checks(
 def write_junit(
     path: Path, suite_name: str, results: Sequence[CheckResult], group: str = "risfleet.hil"
 ) -> None:
+    """`group` is each case's class name."""
     outcomes = [result.outcome for result in results]
     totals = {
         "tests": str(len(results)),

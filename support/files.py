@@ -21,6 +21,7 @@ def check_file(path: Path, limit_bytes: int) -> None:
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    """The whole file, or an `InputError` that says why it cannot be read."""
     check_file(path, limit_bytes)
     try:
         return path.read_bytes()

@@ -68,6 +68,7 @@ class Agent:
         return cls(mlp_onnx(network, weights, {METADATA_KEY: card.model_dump_json()}, tanh=True))
 
     def act(self, state: Floats) -> Floats:
+        """The action (2K + M,), from −1 to 1, for a state (1 + 2K,)."""
         action: Floats = self._session.run(None, {"features": state[None]})[0][0]
         return action
 

@@ -13,10 +13,12 @@ _FULL_SCALE_BITS_PER_HZ = 16
 
 
 def state_size(devices: int) -> int:
+    """The length of what `observe` gives."""
     return 1 + 2 * devices
 
 
 def action_size(devices: int, elements: int) -> int:
+    """The length of what `plan_from_action` takes."""
     return 2 * devices + elements
 
 

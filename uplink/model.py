@@ -107,6 +107,7 @@ class Problem:
 
     @property
     def most_jammers(self) -> int:
+        """How many devices may sit out, by the convergence bound and `required`."""
         return self.devices - max(self.least_participants, int(self.required.sum()))
 
     @property
@@ -258,11 +259,13 @@ def _violations(problem: Problem, plan: Plan, secrecy_bps: Floats, upload_s: Flo
 
 
 def nearest_states(theta: Floats, bits: int) -> Indices:
+    """For phases in radians. State s of 2^bits is the phase 2π·s / 2^bits."""
     states: Indices = np.round(theta * 2**bits / (2 * np.pi)).astype(np.int64) % 2**bits
     return states
 
 
 def phases_of(states: Indices, bits: int) -> Floats:
+    """In radians, from 0 to 2π."""
     theta: Floats = 2 * np.pi * states / 2**bits
     return theta
 

@@ -38,6 +38,7 @@ class Link(NamedTuple):
 
 
 def make_link(problem: Problem, channels: Channels, equal_shares: bool) -> Link:
+    """With `equal_shares`, the band is split evenly and not for the least latency."""
     reflected, direct = channels.paths()
     paths = np.concatenate([reflected, direct[..., None]], axis=2) * problem.amplitude_scale[..., None]
     paths = paths.reshape(2 * problem.devices, -1)

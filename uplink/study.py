@@ -30,6 +30,7 @@ class Run:
 
 
 def element_counts(settings: UplinkSettings) -> list[int]:
+    """The surface sizes of the paper's figure 3(b), about that of `settings`."""
     counts = (round(settings.layout.elements * factor) for factor in (0.2, 0.6, 1, 1.4))
     return sorted({min(max(count, 1), MAX_ELEMENTS) for count in counts})
 

@@ -95,6 +95,7 @@ def plan_comparison(
 
 
 def check_size(seeds: int, cases: int, targets: Sequence[float]) -> None:
+    """Refuse too many runs, or a target that is no accuracy."""
     if seeds < 1:
         raise InputError("a comparison needs at least one seed")
     if seeds * cases > MAX_TRIALS:
@@ -111,6 +112,7 @@ def plan_case(
     seeds: range,
     gradients: bool = False,
 ) -> Case:
+    """A trial for each seed. `setting` holds the varied keys, and `changes` those of every case."""
     pooled = algorithm == POOLED
     values = {**changes, **setting, "training.algorithm": "fedavg" if pooled else algorithm}
     trials = [Trial(load_scenario(scenario, values | {"seed": seed}), pooled, gradients) for seed in seeds]

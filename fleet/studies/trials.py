@@ -185,6 +185,7 @@ class GradientNorms:
         self.measure(start.state, start.duals)
 
     def measure(self, state: Checkpoint, duals: Floats) -> None:
+        """Note ‖∇F‖² for F = Σ λ_n·ℓ_n(θ), if this round is one of those measured."""
         if state.round not in self._wanted:
             return
         gradient = np.zeros(len(state.weights))
@@ -195,5 +196,6 @@ class GradientNorms:
         self.squared_norms[state.round] = float(gradient @ gradient)
 
     def mean(self) -> float:
+        """Over the run: the left side of theorem 1 of Ben Issaid et al."""
         rounds, norms = list(self.squared_norms), list(self.squared_norms.values())
         return float(np.trapezoid(norms, rounds) / rounds[-1]) if rounds[-1] else norms[0]
