@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 PATTERNS = 64
-REPEATS = 3
+REPEATS = 5
 READERS = {
     "risfleet": ("from risfleet.radio.sweeps import read_sweeps", "read_sweeps(path, layout)"),
     "loadtxt": ("import numpy as np", "np.loadtxt(path, delimiter=',', skiprows=1)"),
@@ -43,7 +43,7 @@ def main() -> None:
         for readings, layout in ((50_000, "long"), (5_000_000, "long"), (5_000_000, "pattern_columns")):
             write_table(path := Path(folder, "sweeps.csv"), readings, layout)
             pairs = [[cpu_s(reader, path, layout) for reader in READERS] for _ in range(REPEATS)]
-            ours_s, theirs_s = np.median(pairs, axis=0)
+            ours_s, theirs_s = np.min(pairs, axis=0)  # Other work on the machine only ever adds.
             print(f"| {readings:,} | {layout} | {ours_s:.2f} | {theirs_s:.2f} | {ours_s / theirs_s:.1f} |")
 
 

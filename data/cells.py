@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,14 +35,16 @@ def number(cell: str) -> float | None:
 def cell_values(cells: Sequence[str]) -> Floats:
     """Each cell's number, which "dBm" or "dB" may follow; NaN if it is empty, and `TEXT` for text."""
     texts = _respelt("\0".join(cells)).split("\0")[: len(cells)]
-    return np.fromiter(map(_value, texts), float, len(cells))
+    values, rest = array("d"), iter(texts)
+    while len(values) < len(texts):
+        try:
+            values.extend(map(float, rest))  # Runs of plain numbers need no step in Python.
+        except ValueError:
+            values.append(_odd_value(texts[len(values)].strip().casefold()))
+    return np.asarray(values)
 
 
-def _value(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        text = text.strip().casefold()
+def _odd_value(text: str) -> float:
     try:
         return float(text.removesuffix("dbm").removesuffix("db"))
     except ValueError:

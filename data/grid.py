@@ -16,6 +16,8 @@ from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .cells import cell_values
 
+_CELLS_JUDGED = 2000
+
 type Row = tuple[int, list[str]]
 """A line number and that line's cells."""
 type Block = tuple[Sequence[int], list[list[str]]]
@@ -24,7 +26,7 @@ type Block = tuple[Sequence[int], list[list[str]]]
 
 @dataclass(eq=False)
 class Spellings:
-    """Distinct cells. Many columns may share them, so that each is parsed once."""
+    """Cells that many rows and columns may share, so that each is parsed once."""
 
     texts: list[str]
 
@@ -50,10 +52,12 @@ class TextColumn:
         """The cells that occur, and each row's index into them."""
         used = np.zeros(len(self.spellings.texts), bool)
         used[self.codes] = True
-        if used.all():
+        if used.all() and len(set(self.spellings.texts)) == len(used):
             return self.spellings.texts, self.codes
-        texts = [self.spellings.texts[code] for code in np.flatnonzero(used).tolist()]
-        return texts, (used.cumsum(dtype=np.int32) - 1)[self.codes]
+        known: dict[str, int] = defaultdict(count().__next__)
+        recoded = np.zeros(len(used), np.int32)
+        recoded[used] = [known[self.spellings.texts[code]] for code in np.flatnonzero(used).tolist()]
+        return list(known), recoded[self.codes]
 
     def cell(self, row: int) -> str:
         return self.spellings.texts[int(self.codes[row])]
@@ -144,6 +148,7 @@ def grid_of(path: Path, blocks: Iterable[Block], width: int) -> Grid:
     known: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
     lines, codes, padding = array("i"), array("i"), 0
     overfull: dict[int, int] = {}
+    unshared: list[str] = []
     for block_lines, rows in blocks:
         if set(map(len, rows)) != {width}:
             kept = [(line, cells) for line, cells in zip(block_lines, rows, strict=True) if trimmed(cells)]
@@ -154,6 +159,12 @@ def grid_of(path: Path, blocks: Iterable[Block], width: int) -> Grid:
             block_lines = [line for line, _ in kept]
             rows = [cells[:width] + [""] * (width - len(cells)) for _, cells in kept]
         lines.fromlist(list(block_lines))
-        codes.fromlist(list(map(known.__getitem__, chain.from_iterable(rows))))
-    spellings, matrix = Spellings(list(known)), np.asarray(codes).reshape(-1, width)
+        if len(known) > 0.8 * (len(codes) - len(unshared)) > _CELLS_JUDGED:
+            # Numbers in full precision never come again, so looking them up only costs time.
+            start = len(known) + len(unshared)
+            unshared += chain.from_iterable(rows)
+            codes.frombytes(np.arange(start, len(known) + len(unshared), dtype=np.intc).tobytes())
+        else:
+            codes.fromlist(list(map(known.__getitem__, chain.from_iterable(rows))))
+    spellings, matrix = Spellings([*known, *unshared]), np.asarray(codes).reshape(-1, width)
     return Grid(np.asarray(lines), [TextColumn(spellings, column) for column in matrix.T], overfull)

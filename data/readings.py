@@ -115,7 +115,7 @@ def without_clutter(path: Path, grid: Grid, above: Sequence[Row], notes: list[st
 def powers_of(path: Path, lines: Indices, columns: Sequence[Column]) -> Floats:
     """(r, columns), if each cell is a power in dBm, −∞ or empty."""
     low_dbm, high_dbm = POWER_RANGE_DBM
-    values = columns[0].values[:, None] if len(columns) == 1 else np.array([c.values for c in columns]).T
+    values = columns[0].values[:, None] if len(columns) == 1 else np.stack([c.values for c in columns], 1)
     if (bad := (values > high_dbm) | ((values < low_dbm) & (values > -np.inf))).any():
         row, index = np.argwhere(bad)[0].tolist()
         raise InputError(f"{path}, line {lines[row]}: {columns[index].cell(row)!r:.40} is not a power in dBm")

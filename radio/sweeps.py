@@ -67,12 +67,18 @@ def read_sweeps(
             "positions, so too few sweeps are complete"
         )
 
-    slots, power_dbm = (sweep_of * np.int64(len(names)) + pattern_of).ravel(), readings.power_dbm.ravel()
+    slots = np.multiply(np.broadcast_to(sweep_of, readings.power_dbm.shape), len(names), dtype=np.intp)
+    slots += pattern_of
+    slots, power_dbm = slots.ravel(), readings.power_dbm.ravel()
     if (unread := np.isnan(power_dbm)).any():
         slots, power_dbm = slots[~unread], power_dbm[~unread]
     if math.prod(shape) >= 2 * len(slots):  # So sparse a grid might not even fit in memory.
         refuse_rarest(np.bincount(np.unique(slots) % len(names), minlength=len(names)))
-    repeats = np.bincount(slots, minlength=math.prod(shape)).reshape(shape)
+    # Most tables hold each reading once and in order, and then nothing need be counted or moved.
+    is_tidy = len(slots) == math.prod(shape) and bool((slots[1:] > slots[:-1]).all())
+    repeats = (
+        np.ones(len(slots), np.uint8) if is_tidy else np.bincount(slots, minlength=math.prod(shape))
+    ).reshape(shape)
     complete, sweeps_with = repeats.all(axis=1), np.count_nonzero(repeats, axis=0)
     # One mistyped name must not pass as a table of incomplete sweeps.
     if 2 * sweeps_with.min() <= shape[0] or not complete.any():
@@ -82,15 +88,18 @@ def read_sweeps(
     kept = slice(None) if complete.all() else complete
     if dropped := int((~complete).sum()):
         notes.append(f"dropped {dropped} incomplete sweep{'s' * (dropped > 1)} of {shape[0]}")
-    grid_dbm = np.empty(shape)
-    grid_dbm.ravel()[slots] = power_dbm
     if repeated := len(slots) - int(sweeps_with.sum()):
         notes.append(f"averaged in {repeated} repeated reading{'s' * (repeated > 1)}")
-        total_mw, again = np.bincount(slots, 10 ** (power_dbm / 10), repeats.size).reshape(shape), repeats > 1
-        grid_dbm[again] = 10 * np.log10(total_mw[again] / repeats[again])
+    # In place, since fresh memory costs a large table more than the arithmetic does.
+    power_mw = power_dbm / 10
+    np.power(10, power_mw, out=power_mw)
+    means = (power_mw if is_tidy else np.bincount(slots, power_mw, repeats.size)).reshape(shape)[kept]
+    means /= repeats[kept]
+    np.log10(means, out=means)
+    means *= 10
     places = np.unique(index.places[kept], return_inverse=True)[1]
     groups = index.groups and Groups(index.groups.heading, index.groups.names[kept])
-    return Sweeps(names, grid_dbm[kept], places, list(dict.fromkeys(notes + left_out)), groups)
+    return Sweeps(names, means, places, list(dict.fromkeys(notes + left_out)), groups)
 
 
 def _check_spellings(readings: Readings, ranks: Indices, sweep_of: Indices, sweeps: int) -> None:
@@ -100,7 +109,7 @@ def _check_spellings(readings: Readings, ranks: Indices, sweep_of: Indices, swee
     for code, rank in enumerate(ranks.tolist()):
         alike[rank].append(code)
     for codes in alike.values():
-        if len({spellings[code].strip() for code in codes}) > 1:
+        if codes[1:] and len({spellings[code].strip() for code in codes}) > 1:
             read = ~np.isnan(readings.power_dbm)
             sweeps_of = np.broadcast_to(sweep_of, read.shape)
             one, other = (sweeps_of[read & (spelling_of == code)] for code in codes[:2])

@@ -311,3 +311,11 @@ def test_a_large_table_reads_as_a_small_one_does(read, monkeypatch):
         assert outcome(*each) == expected
     monkeypatch.setattr(sheets, "grid_of", None)
     check(read(text(LONG)))
+
+
+def test_a_table_in_full_precision_keeps_its_names_and_days(read):
+    power_dbm = np.random.default_rng(2).normal(-60, 5, (300, 40))
+    beams = {f"beam_{beam}": column for beam, column in enumerate(power_dbm.T)}
+    sweeps = read(text({"day": np.arange(300) % 2, "x": np.arange(300) // 2} | beams), "pattern_columns")
+    check(sweeps, power_dbm)
+    assert (sweeps.groups.names.tolist(), sweeps.places.max()) == (["0", "1"] * 150, 149)
