@@ -76,13 +76,19 @@ class Controller:
         digest, data = data_digest(self.site), opener(self.site)
         return _Holding(data, digest, data.description)  # That may run the user's code, which must fail here.
 
-    def handle(self, payload: bytes) -> bytes | None:
-        """The reply to a message, if it has one. A request that cannot be served gets a `Failure`."""
+    def handle(self, payload: bytes, *, came_whole: bool = False) -> bytes | None:
+        """The reply to a message, if it has one. A request that cannot be served gets a `Failure`.
+
+        A server that sends a message whole although it was offered pieces knows only the protocol of 0.2.0.
+        """
         exchange = 0
         try:
             exchange, request = decode_request(payload)
             with np.errstate(all="ignore"):  # The server reports a diverged model; NumPy need not.
                 reply = self.answer(request)
+            if came_whole and self._takes_pieces and isinstance(reply, m.Evaluation):
+                baselines = {name: score.rounded() for name, score in reply.baselines.items()}
+                reply = m.Evaluation(score=reply.score.rounded(), baselines=baselines)
         except VersionError as error:
             self.stop, reply = m.Stop(error=str(error)), m.Failure(error=str(error))
         except (ValueError, IndexError) as error:  # Such as a probe with a beam past this site's codebook.

@@ -70,7 +70,7 @@ def _answer(
         silent_s = 0.0 if ready else silent_s + _POLL_MS / 1000
         for socket, frames in requests:
             controller = running[socket]
-            reply = controller.handle(b"".join(frames))
+            reply = controller.handle(b"".join(frames), came_whole=len(frames) == 1)
             with heartbeat.lock:
                 if reply:
                     _send(socket, reply, in_pieces=len(frames) > 1)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ..support.errors import InputError, RisfleetError, suggestion
 from . import agreement, reply_checks
-from .messages import Busy, Describe, Description, Failure, Ping, Prepare, Reply, Request, Stop
+from .messages import Busy, Describe, Description, Evaluate, Failure, Ping, Prepare, Reply, Request, Stop
 from .roster import Link, Roster
 from .site_marks import unmarked
 from .wire import ProtocolError, decode_reply, encode
@@ -173,24 +173,26 @@ class Links:
 
     def _settle(self, link: Link, request: Request, reply: Reply | ProtocolError) -> None:
         name, link.owed = link.description.site, None
+        # The last two tests are retried together, so passing the first must not excuse failing the second.
+        kind = "baselines" if isinstance(request, Evaluate) and request.baselines else request.kind
         if isinstance(reply, Failure):
             self.dismiss(link, reply.error, InputError if reply.bad_input else RisfleetError)
             return
         if isinstance(reply, ProtocolError):
             self._listener.answered(link.site, request, None)
-            self._strike(link, request.kind, str(reply))
+            self._strike(link, kind, str(reply))
         elif found := reply_checks.problem(request, reply, self._roster.prepare):
             hint = "; if training diverged, lower training.step" * (reply.kind in ("update", "tuned"))
             self._listener.answered(link.site, request, None)
-            self._strike(link, request.kind, found + hint)
+            self._strike(link, kind, found + hint)
         else:
-            link.strikes.pop(request.kind, None)
+            link.strikes.pop(kind, None)
             if isinstance(request, Prepare):
                 link.prepared, self._roster.site_data[name] = True, link.data
             if link.late:
                 _log.info("site %s is back", name)
             self._listener.answered(link.site, request, reply)
-        if link.strikes[request.kind] < MAX_STRIKES:
+        if link.strikes[kind] < MAX_STRIKES:
             self._catch_up(link)
 
     def _strike(self, link: Link, kind: str, problem: str) -> None:

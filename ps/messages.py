@@ -204,6 +204,13 @@ class Score(Part):
         """As summaries and metrics hold them."""
         return self.model_dump() | {"most_readings": self.most_readings or math.ceil(self.readings)}
 
+    def rounded(self) -> Score:
+        """As a server of 0.2.0 takes it: with whole readings, and no loss below 0."""
+        loss_db = self.loss_db and max(self.loss_db, 0.0)
+        return self.model_copy(
+            update={"readings": round(self.readings), "most_readings": None, "loss_db": loss_db}
+        )
+
 
 class Evaluation(Part):
     kind: Literal["evaluation"] = "evaluation"
