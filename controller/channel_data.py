@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.array_files import check_numbers
 from ..models.card import SitePatterns
-from ..models.features import ChannelFeatures, Features, ProbeFeatures
+from ..models.features import ChannelFeatures, Features, ReadingFeatures
 from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.channel import (
     Channels,
@@ -107,7 +107,7 @@ class SimulatedData:
             ]
             whole = Samples.joined(pieces)
             return Samples(whole.features, whole.true_dbm, readings_dbm=whole.true_dbm)
-        if not isinstance(features, ProbeFeatures):
+        if not isinstance(features, ReadingFeatures):
             raise InputError("its data are channels, which cannot serve as ready-made features")
 
         probe_reflection = self.link.reflection(codebook.probe_patterns(features.probes))
@@ -133,7 +133,7 @@ class SimulatedData:
     def patterns(self, features: Features) -> SitePatterns:
         panel, codebook = self._site.panel, self._site.codebook
         states = codebook.patterns
-        if isinstance(features, ProbeFeatures):
+        if isinstance(features, ReadingFeatures):
             states = np.vstack([states, codebook.probe_patterns(features.probes)])
         return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)
 

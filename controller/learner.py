@@ -3,17 +3,19 @@
 import dataclasses
 import math
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Literal
 
 import numpy as np
 
 from ..models.card import ActivationRanges
-from ..models.features import ProbeFeatures
+from ..models.features import AdaptiveFeatures, ReadingFeatures
 from ..models.mlp import Mlp
 from ..models.network import make_network, make_trainer
 from ..models.runtime import Classifier
 from ..models.training import Batches, Examples, FineTuning, Schedule, Trainer, TrainerName
 from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
+from ..steering.practice import Practice
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
 from ..support.seeding import RoundStreams, random_stream
@@ -25,6 +27,8 @@ from .twin import twin_sweeps
 _TRIAL_EXAMPLES = 2000
 _OWN_SHARE = 0.1
 """Among simulated sweeps, the site's own are repeated until there is one to every ten."""
+
+type TrainingSet = Examples | Practice
 
 
 @lru_cache(maxsize=4)
@@ -57,22 +61,44 @@ class Learner:
         self._batch_streams = RoundStreams(prepare.seed, site.name, "batches")
         self._loss_streams = RoundStreams(prepare.seed, site.name, "loss")
         train = data.samples(prepare.features, "train")
-        if train.features.shape[1] != prepare.sizes[0]:
-            raise RisfleetError(f"the model takes {prepare.sizes[0]} features, not {train.features.shape[1]}")
-        features, moments = train.features, prepare.moments
-        self._feature_range = features.min(axis=0), features.max(axis=0)
-        if moments:
-            features = (features - moments.means) / moments.deviations
-        self._examples = Examples(features, train.targets(prepare.sizes[-1], prepare.local.target_power))
-        self._train = dataclasses.replace(train, features=self._examples.features, true_dbm=None)
-        del train, features
+        if (inputs := prepare.features.input_count or train.features.shape[1]) != prepare.sizes[0]:
+            raise RisfleetError(f"the model takes {prepare.sizes[0]} features, not {inputs}")
+        self._feature_range = train.features.min(axis=0), train.features.max(axis=0)
+        if moments := prepare.moments:
+            train = dataclasses.replace(train, features=(train.features - moments.means) / moments.deviations)
+        self._examples = self._examples_of(train)
+        if isinstance(self._examples, Examples):
+            train = dataclasses.replace(train, features=self._examples.features)
+        self._train = dataclasses.replace(train, true_dbm=None)
+        del train
         self._scoring = Scoring(site, data, prepare.features)
 
     def _stream(self, *keys: str | int) -> np.random.Generator:
         return random_stream(self._prepare.seed, self._site.name, *keys)
 
-    def _draw(self, examples: Examples, rng: np.random.Generator, steps: int, jitter: float = 0.0) -> Batches:
-        size = self._prepare.local.batch_size
+    def _examples_of(self, samples: Samples) -> TrainingSet:
+        features, power = self._prepare.features, self._prepare.local.target_power
+        if isinstance(features, AdaptiveFeatures):
+            return Practice.of(features, *samples.sweeps, power)
+        return Examples(samples.features, samples.targets(self._prepare.sizes[-1], power))
+
+    def _scores(self, weights: Floats, features: Floats) -> Floats:
+        return self._network.activations(weights, features)[-1]
+
+    def _draw(
+        self,
+        examples: TrainingSet,
+        weights: Floats,
+        rng: np.random.Generator,
+        steps: int,
+        jitter: float = 0.0,
+        size: int | Literal["all"] | None = None,
+    ) -> Batches:
+        """An adaptive model's batches depend on its `weights`, since it makes them by searching."""
+        size = size or self._prepare.local.batch_size
+        if isinstance(examples, Practice):
+            size = len(examples) if size == "all" else size
+            return examples.draw(partial(self._scores, weights), rng, steps, size, jitter)
         return examples.draw(rng, steps, None if size == "all" else size, jitter)
 
     def _checked(self, weights: Floats) -> Floats:
@@ -93,7 +119,7 @@ class Learner:
         )
         spare = request.dual is not None
         batches = self._draw(
-            self._examples, self._batch_streams.at(request.round), steps + spare, request.jitter
+            self._examples, weights, self._batch_streams.at(request.round), steps + spare, request.jitter
         )
         loss = self._loss(weights, batches[:1]) if request.report_loss else None
         snapshot, taken = None, 0
@@ -107,8 +133,9 @@ class Learner:
         return Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot)
 
     def measure(self, request: Measure) -> Loss:
-        batches = self._draw(self._examples, self._loss_streams.at(request.round), 1)
-        return Loss(loss=self._loss(self._checked(request.weights), batches))
+        weights = self._checked(request.weights)
+        batches = self._draw(self._examples, weights, self._loss_streams.at(request.round), 1)
+        return Loss(loss=self._loss(weights, batches))
 
     def tune(self, request: Tune) -> Tuned:
         weights, patterns = self._checked(request.weights), self._data.patterns(self._prepare.features)
@@ -125,62 +152,68 @@ class Learner:
         """The site's own weights, or None if the global ones serve it better."""
         rng, local = self._stream("fine-tuning"), self._prepare.local
 
-        def fit(examples: Examples) -> Floats:
-            count = len(examples.features)
+        def fit(examples: TrainingSet) -> Floats:
+            count = len(examples)
             used_in_a_round = local.local_steps * (count if local.batch_size == "all" else local.batch_size)
             rounds = min(settings.rounds, math.ceil(settings.passes * count / used_in_a_round))
             return self._fit(weights, examples, settings.model_copy(update={"rounds": rounds}), rng)
 
         examples = self._with_twin(settings.simulated_sweeps)
-        if examples is self._examples and len(examples.features) > 1:
+        if examples is self._examples and len(examples) > 1:
             # A site with few examples forgets more of what the fleet taught it than it learns, so try first.
-            rows = split_samples(self._site, np.arange(len(examples.features))).rows
+            rows = split_samples(self._site, np.arange(len(examples))).rows
             kept, held_back = examples.subset(rows["train"]), examples.subset(rows["test"][:_TRIAL_EXAMPLES])
-            trial = held_back.draw(rng, 1, None)
+            size: int | Literal["all"] = _TRIAL_EXAMPLES if isinstance(held_back, Practice) else "all"
+            trial = self._draw(held_back, weights, rng, 1, size=size)
             if self._trainer.loss(fit(kept), trial) > self._trainer.loss(weights, trial):
                 return None
         return fit(examples)
 
-    def _with_twin(self, count: int) -> Examples:
+    def _with_twin(self, count: int) -> TrainingSet:
         """The site's examples, and as many as `count` simulated ones if those can be made and would help."""
         features, site = self._prepare.features, self._site
-        if not (count and isinstance(features, ProbeFeatures) and site.settings.surface):
+        if not (count and isinstance(features, ReadingFeatures) and site.settings.surface):
             return self._examples
         twin = twin_sweeps(site, features, self._train, count)
         if twin is None:
             return self._examples
         repeats = math.ceil(_OWN_SHARE * len(twin.features) / len(self._train.features))
-        mixed = Samples.joined([dataclasses.replace(twin, true_dbm=None), *[self._train] * repeats])
-        return Examples(
-            mixed.features, mixed.targets(self._network.sizes[-1], self._prepare.local.target_power)
+        return self._examples_of(
+            Samples.joined([dataclasses.replace(twin, true_dbm=None), *[self._train] * repeats])
         )
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         score = self._scoring.of_model(_shared_classifier(request.model))
-        if request.baselines is None or not isinstance(self._prepare.features, ProbeFeatures):
+        if request.baselines is None or not isinstance(self._prepare.features, ReadingFeatures):
             return Evaluation(score=score)
         rng = self._stream("alone")
         alone = self._fit(self._network.initial_weights(rng), self._examples, request.baselines, rng)
         baselines = self._scoring.of_baselines(
             self._train,
             math.ceil(score.readings),
-            lambda features: self._network.activations(alone, features)[-1],
+            partial(self._scores, alone),
         )
         return Evaluation(score=score, baselines=baselines)
 
     def _fit(
-        self, weights: Floats, examples: Examples, schedule: Schedule, rng: np.random.Generator
+        self, weights: Floats, examples: TrainingSet, schedule: Schedule, rng: np.random.Generator
     ) -> Floats:
         """Rounds as the fleet takes them, with this site alone."""
         velocity: Floats = np.zeros(self._network.parameter_count, np.float32)
         for number in range(1, schedule.rounds + 1):
-            batches = self._draw(examples, rng, self._prepare.local.local_steps, schedule.jitter)
+            batches = self._draw(examples, weights, rng, self._prepare.local.local_steps, schedule.jitter)
             trained = self._trainer.descend(weights, batches, schedule.step_at(number))
             weights, velocity = schedule.advance(weights, velocity, trained)
         return weights
 
     def _ranges(self, weights: Floats) -> ActivationRanges:
-        hidden = self._network.activations(weights, self._examples.features)[1:-1]
-        low = np.concatenate([self._feature_range[0], *(units.min(axis=0) for units in hidden)])
-        high = np.concatenate([self._feature_range[1], *(units.max(axis=0) for units in hidden)])
+        if isinstance(self._examples, Practice):
+            moments = self._draw(self._examples, weights, self._stream("ranges"), 1, size=_TRIAL_EXAMPLES)
+            features = moments.pool[:, :-1]
+            least, most = features.min(axis=0), features.max(axis=0)
+        else:
+            features, (least, most) = self._examples.features, self._feature_range
+        hidden = self._network.activations(weights, features)[1:-1]
+        low = np.concatenate([least, *(units.min(axis=0) for units in hidden)])
+        high = np.concatenate([most, *(units.max(axis=0) for units in hidden)])
         return ActivationRanges(low=low.tolist(), high=high.tolist())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..models.card import SitePatterns
-from ..models.features import ProbeFeatures
+from ..models.features import ReadingFeatures
 from ..ps.messages import Score
 from ..radio.channel import power_dbm
 from ..steering.model_choice import Model, model_strategy
@@ -89,7 +89,9 @@ class ModelTrial:
     def score(self, model: Model) -> Score | None:
         """None if the site's samples cannot tell how `model` would do."""
         card, described = model.card, self._data.description
-        if card.features.kind != described.observation or card.features.misfit(described.recorded_probes):
+        if card.features.observation != described.observation or card.features.misfit(
+            described.recorded_probes
+        ):
             return None
         if not self._has_sites_patterns(model):
             return self._with_other_patterns(model)
@@ -110,7 +112,7 @@ class ModelTrial:
     def _with_other_patterns(self, model: Model) -> Score | None:
         """Known channels can be read through a codebook that the site no longer has."""
         site, data, features, listed = self._site, self._data, model.card.features, model.card.patterns
-        if not (isinstance(data, SimulatedData) and isinstance(features, ProbeFeatures) and listed):
+        if not (isinstance(data, SimulatedData) and isinstance(features, ReadingFeatures) and listed):
             return None
         panel = site.panel
         if (listed.rows, listed.columns, listed.state_count) != (
@@ -137,7 +139,7 @@ class ModelTrial:
 
     def _without_training(self, model: Model, score: Score, baseline: str = "best_probe") -> Score | None:
         features = model.card.features
-        if not isinstance(features, ProbeFeatures):
+        if not isinstance(features, ReadingFeatures):
             return None
         scoring, train = Scoring(self._site, self._data, features), self._data.samples(features, "train")
         return scoring.of_baselines(train, math.ceil(score.readings), None)[baseline]

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..models.features import Features, ProbeFeatures
+from ..models.features import Features, ReadingFeatures
 from ..ps.messages import Score
 from ..radio.channel import power_dbm
 from ..steering.catalogue import find_strategy
-from ..steering.model_choice import Model, ProbeAndCheck, model_strategy
+from ..steering.model_choice import Model, model_strategy, network_strategy
 from ..steering.neighbours import nearest
 from ..steering.runner import RecordedSweeps, run_strategy
 from ..steering.searches import Sweep, best_subset
@@ -28,7 +28,7 @@ class Scoring:
         self._test = data.samples(features, "test")
 
     def of_model(self, model: Model) -> Score:
-        if isinstance(self._features, ProbeFeatures):
+        if isinstance(self._features, ReadingFeatures):
             return self._on_sweeps(model_strategy(model))
         return self._test.score(model.scores(self._test.features).argmax(axis=1), self._site.radio)
 
@@ -37,17 +37,17 @@ class Scoring:
     ) -> dict[str, Score]:
         """`readings` is what the model took, and `alone` the network that the site trained by itself."""
         features, (sweeps_dbm, probes_dbm) = self._features, train.sweeps
-        assert isinstance(features, ProbeFeatures)
+        assert isinstance(features, ReadingFeatures)
         site = replace(self._knowledge, sweeps_dbm=sweeps_dbm, probes_dbm=probes_dbm)
         subset = best_subset(drops_db(sweeps_dbm), min(readings, site.pattern_count))
         # These meet the very noise that the model met.
         fixed = {
             "exhaustive": Sweep(site),
             "best_probe": Sweep(site, subset),
-            "nearest": nearest(site, features),
+            "nearest": nearest(site, features, readings),
         }
         if alone:
-            fixed["alone"] = ProbeAndCheck(site, features, alone)
+            fixed["alone"] = network_strategy(site, features, alone)
         scores = {name: self._on_sweeps(strategy) for name, strategy in fixed.items()}
         for reference in dict.fromkeys(("bayes", *self._site.evaluation.strategies)):
             name = reference.rpartition(":")[2]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.file_sets import described
 from ..models.card import SitePatterns
-from ..models.features import Features, ProbeFeatures
+from ..models.features import Features, ReadingFeatures
 from ..ps.messages import Costs, Description, Survey
 from ..radio.sweeps import read_sweeps
 from ..steering.neighbours import Neighbours
@@ -88,7 +88,7 @@ class TableData:
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 
-    def _probes_dbm(self, features: ProbeFeatures, power_dbm: Floats) -> Floats:
+    def _probes_dbm(self, features: ReadingFeatures, power_dbm: Floats) -> Floats:
         return power_dbm[
             :, [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
         ]
@@ -107,7 +107,7 @@ class TableData:
         return Costs(sums=np.array(losses_db) * len(rows), samples=len(rows))
 
     def samples(self, features: Features, part: Part) -> Samples:
-        if not isinstance(features, ProbeFeatures):
+        if not isinstance(features, ReadingFeatures):
             raise InputError('a table of sweeps needs observation.kind = "probes"')
         power_dbm = self._power_dbm[self._rows[part]]
         readings_dbm, probes_dbm = (
@@ -117,7 +117,7 @@ class TableData:
         return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 
     def patterns(self, features: Features) -> SitePatterns | None:
-        if self.codebook is None or not isinstance(features, ProbeFeatures):
+        if self.codebook is None or not isinstance(features, ReadingFeatures):
             return None
         probes = [self._probe_states.get(probe, self.codebook[probe.beams[0]]) for probe in features.probes]
         states = np.vstack([self.codebook, *probes])

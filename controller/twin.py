@@ -10,11 +10,11 @@ from itertools import product
 
 import numpy as np
 
-from ..models.features import ProbeFeatures
+from ..models.features import AdaptiveFeatures, ReadingFeatures
 from ..radio.channel import noisy_power_dbm
 from ..radio.panel import phasor
 from ..radio.settings import ImpairmentSettings
-from ..steering.neighbours import Neighbours
+from ..steering.neighbours import AdaptiveNeighbours, Neighbours
 from ..steering.strategy import drops_db
 from ..support.arrays import Floats
 from ..support.seeding import random_stream
@@ -27,21 +27,29 @@ _NOISES_DB = (-55.0, -45.0, -40.0, -35.0, -30.0, -25.0)
 _SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 _SWEEPS_COMPARED = 200
 _MAX_READINGS = 20_000_000
+_MAX_ADAPTIVE_READINGS = 64_000_000
 _NEIGHBOURS = 4
+_CHECKS = 6
 
 
-def twin_sweeps(site: Site, features: ProbeFeatures, own: Samples, count: int) -> Samples | None:
+def twin_sweeps(site: Site, features: ReadingFeatures, own: Samples, count: int) -> Samples | None:
     """Up to `count` sweeps of the twin, or None if the site's own sweeps predict each other better."""
     assert own.readings_dbm is not None
     leakage_db, noise_db = _best_match(site, own.readings_dbm)
-    count = min(count, _MAX_READINGS // own.readings_dbm.shape[1])
+    most_readings = _MAX_ADAPTIVE_READINGS if isinstance(features, AdaptiveFeatures) else _MAX_READINGS
+    count = min(count, most_readings // own.readings_dbm.shape[1])
     twin = _simulation(site, count, leakage_db, noise_db).samples(features, "train")
     twin = replace(twin, readings_dbm=twin.true_dbm)  # A simulation knows which pattern is truly best.
     few, more = own.thinned(_SWEEPS_COMPARED), own.thinned(20 * _SWEEPS_COMPARED)
-    by_twin_db = Neighbours(drops_db(twin.sweeps[0])).loss_db(
-        features, *few.sweeps, twin.features, _NEIGHBOURS
-    )
-    by_own_db = Neighbours(drops_db(more.sweeps[0])).loss_db(features, *more.sweeps, None, _NEIGHBOURS)
+    if isinstance(features, AdaptiveFeatures):
+        trial = *more.thinned(_SWEEPS_COMPARED).sweeps, len(features.opening) + _CHECKS, _NEIGHBOURS
+        by_twin_db = AdaptiveNeighbours(features, *twin.sweeps).loss_db(*trial)
+        by_own_db = AdaptiveNeighbours(features, *more.sweeps).loss_db(*trial, others_only=True)
+    else:
+        by_twin_db = Neighbours(drops_db(twin.sweeps[0])).loss_db(
+            features, *few.sweeps, twin.features, _NEIGHBOURS
+        )
+        by_own_db = Neighbours(drops_db(more.sweeps[0])).loss_db(features, *more.sweeps, None, _NEIGHBOURS)
     return twin if by_twin_db <= by_own_db or len(own.features) == 1 else None
 
 

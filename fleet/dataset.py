@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..controller.channel_data import SimulatedData
 from ..controller.controller import open_data
 from ..data.array_files import check_archive_name, write_arrays
+from ..models.features import AdaptiveFeatures
 from ..radio.channel import Channels
 from ..support.errors import InputError
 from .feature_choice import planned_features
@@ -19,11 +20,16 @@ def site_dataset(scenario: Scenario, name: str) -> dict[str, NDArray[Any]]:
     """The samples on which `run` tests the site, by the names that docs/files.md gives them."""
     site = scenario.site_named(name)
     data = open_data(site)
-    samples = data.samples(planned_features(scenario), "test")
+    samples = data.samples(features := planned_features(scenario), "test")
     arrays: dict[str, NDArray[Any] | None] = {"format": np.array(1), "features": samples.features}
     arrays |= {"labels": samples.labels, "probes_dbm": samples.probes_dbm}
     if samples.probes_dbm is not None:
         arrays["readings_dbm"] = samples.readings_dbm
+    if isinstance(features, AdaptiveFeatures):  # What the network is first asked.
+        opening_dbm = np.hstack(samples.sweeps)[:, features.opening]
+        arrays["features"] = features.inputs(
+            np.broadcast_to(features.opening, opening_dbm.shape), opening_dbm
+        )
     if isinstance(data, SimulatedData):
         pieces = list(data.channels("test"))
         h, g = (np.concatenate([getattr(piece, side) for piece in pieces], dtype=complex) for side in "hg")

@@ -11,13 +11,15 @@ from ..models.runtime import Classifier
 from ..ps.agreement import common_description, difference
 from ..ps.algorithm import Exchanges
 from ..ps.messages import Description, Survey
-from ..steering.probe_search import search_probes
+from ..steering.probe_search import search_adaptive_probes, search_probes
 from ..steering.settings import ObservationSettings
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .scenario import Scenario
 
 _SITES_SURVEYED = 8
+_ADAPTIVE_CHECKS = 4
+"""About what an adaptive model reads after its opening."""
 
 
 def choose_features(
@@ -36,20 +38,24 @@ def choose_features(
     sites = sorted(descriptions)
     surveyed = sites[:: -(-len(sites) // _SITES_SURVEYED)]
     tables = [each.recorded_probes for each in descriptions.values() if each.recorded_probes is not None]
-    search = search_probes(
-        observation, len(descriptions[sites[0]].pattern_names), tables, random_stream(seed, "probes")
+    patterns, checks = len(descriptions[sites[0]].pattern_names), observation.checks
+    search = (search_adaptive_probes if checks is None else search_probes)(
+        observation, patterns, tables, random_stream(seed, "probes")
     )
     try:
         chosen, candidates = next(search)
         while True:
-            costs = yield dict.fromkeys(
-                surveyed, Survey(chosen=chosen, candidates=candidates, checks=observation.checks)
+            survey = Survey(
+                chosen=chosen, candidates=candidates, checks=_ADAPTIVE_CHECKS if checks is None else checks
             )
+            costs = yield dict.fromkeys(surveyed, survey)
             chosen, candidates = search.send(
                 np.mean([each.sums / each.samples for each in costs.values()], axis=0)
             )
     except StopIteration as end:
-        return observation.probe_features(end.value, observation.checks)
+        if checks is None:
+            return observation.adaptive_features(end.value, patterns)
+        return observation.probe_features(end.value, checks)
 
 
 def planned_features(scenario: Scenario) -> Features:

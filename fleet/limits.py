@@ -45,8 +45,10 @@ def check_memory(scenario: Scenario) -> None:
 def _sizes(scenario: Scenario, site: SiteSettings) -> tuple[int, Mlp]:
     """The site's elements and the network, as far as the scenario tells them."""
     elements = site.surface.elements if site.surface else 1
-    inputs = 4 * elements if scenario.observation.kind == "channel" else scenario.observation.probes
     patterns = scenario.codebook.azimuths * scenario.codebook.elevations
+    inputs = (
+        4 * elements if scenario.observation.kind == "channel" else scenario.observation.probes or patterns
+    )
     return elements, Mlp((inputs, *scenario.training.hidden, patterns))
 
 

@@ -1,5 +1,6 @@
 """Recipes: named sets of values for the keys that a scenario leaves out."""
 
+import math
 from typing import Any
 
 Tables = dict[str, dict[str, Any]]
@@ -30,21 +31,43 @@ _TUNED_FOR_PROBES = (
     _TUNED | _LOCAL | {"hidden": [128, 64], "rounds": 300, "sites_per_round": 8, "target_power": 6.0}
 )
 _FINE_TUNING = _LOCAL | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
+_ADAPTIVE_LOCAL = _LOCAL | {"rounds": 200, "step": 0.03, "jitter": 0.3}
+_ADAPTIVE = _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128}
+"""With 256 beams, these layers and the patterns of 16 × 16 two-bit elements fill a board's slot of 64 kB."""
+_ADAPTIVE_FINE_TUNING = _ADAPTIVE_LOCAL | {"passes": 200.0, "step": 0.02, "simulated_sweeps": 0}
+_USUAL_PATTERNS = 256
+_SIMULATED_SWEEPS = 20_000
 
 
-def recipe_values(recipe: str, observation: str, inherits: bool, measured_surface: bool) -> Tables:
-    """`inherits`: it starts from an earlier model. `measured_surface`: a site has both data and a surface."""
+def recipe_values(
+    recipe: str, observation: str, inherits: bool, needs_twin: bool, adaptive_patterns: int = 0
+) -> Tables:
+    """`inherits`: it starts from an earlier model. `needs_twin`: sites with a surface may lack sweeps.
+
+    `adaptive_patterns` is 0 unless the model is adaptive, and then the codebook's size as far as it is known.
+    """
     training, fine_tuning = _PUBLISHED if recipe == "published" else _TUNED, _FINE_TUNING | {"rounds": 0}
+    alone = _LOCAL | {"jitter": 0.3}
     if recipe != "published" and observation == "probes":
         training, fine_tuning = _TUNED_FOR_PROBES, _FINE_TUNING
-        if inherits or measured_surface:
-            fine_tuning = fine_tuning | {"simulated_sweeps": 20_000}
+        if adaptive_patterns:
+            training, fine_tuning, alone = _ADAPTIVE, _ADAPTIVE_FINE_TUNING, _ADAPTIVE_LOCAL
+        if (growth := math.sqrt(adaptive_patterns / _USUAL_PATTERNS)) > 1:
+            units = 32 * round(2 * math.sqrt(growth))
+            training = training | {"hidden": [units, 2 * units, units]}
+            fine_tuning = fine_tuning | {
+                "rounds": round(fine_tuning["rounds"] * growth),
+                "step": training["step"],
+            }
+        if inherits or needs_twin:
+            fine_tuning = fine_tuning | {"simulated_sweeps": _SIMULATED_SWEEPS}
     if recipe != "published" and inherits:
-        training = training | {"rounds": 20, "step": 0.01}  # More would undo what the earlier model knows.
+        # More would undo what the earlier model knows.
+        training = training | {"rounds": 20, "step": 0.003 if adaptive_patterns else 0.01}
     observation_values = {"align_phase": recipe != "published"}
     return {
         "observation": observation_values,
         "training": training,
         "fine_tuning": fine_tuning,
-        "alone": _LOCAL | {"jitter": 0.3},
+        "alone": alone,
     }

@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from ..controller.data_settings import site_source
-from ..models.features import ProbeFeatures
+from ..controller.settings import SiteSettings
+from ..models.features import AdaptiveFeatures, ProbeFeatures
+from ..radio.settings import CodebookSettings
+from ..steering.settings import ADAPTIVE_KEYS, is_adaptive
 from ..support.errors import InputError, suggestion
 from ..support.files import read_text
 from ..support.seeding import random_stream
@@ -21,6 +25,8 @@ from .scenario import MAX_SITES, Scenario
 _BUILT_IN = Path(__file__).with_name("scenarios")
 _MAX_FILE_BYTES = 20_000_000
 _FULL_STEP_FEATURES = 1024
+_SWEEPS_PER_PATTERN = 4
+"""A simulated fleet with fewer cannot teach an adaptive model its codebook, so its sites add twins."""
 
 type ScenarioSource = str | Path | Scenario
 
@@ -108,24 +114,36 @@ def _fill_in_from_earlier_model(tables: dict[str, Any], scenario: str | Path) ->
 
     network, _, card = read_export(path)
     training.setdefault("hidden", network.sizes[1:-1])
-    observation.setdefault("kind", card.features.kind)
+    observation.setdefault("kind", card.features.observation)
     if isinstance(card.features, ProbeFeatures):
         observation.setdefault("checks", card.features.checks)
         observation.update(probes=len(card.features.probes), floor_db=card.features.floor_db)
+    elif isinstance(card.features, AdaptiveFeatures):
+        observation.update(probes=None, checks=None, floor_db=card.features.floor_db)
 
 
 def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
     observation, training = _table(tables, "observation", scenario), _table(tables, "training", scenario)
     sources = {site_source(site) for site in tables["site"] if isinstance(site, dict)}
-    by_probes = "table" in sources or "probes" in observation or "checks" in observation
+    by_probes = "table" in sources or bool(observation.keys() & {"probes", "checks", *ADAPTIVE_KEYS})
     kind = observation.setdefault(
         "kind", "probes" if by_probes else "features" if "features" in sources else "channel"
     )
     measured_surface = any(
         "data" in site and "surface" in site for site in tables["site"] if isinstance(site, dict)
     )
+    patterns = _grid_size(_table(tables, "codebook", scenario)) if is_adaptive(observation) else 0
+    simulated = [site for site in tables["site"] if isinstance(site, dict) and "data" not in site]
+    counts = [
+        site.get("train_samples", SiteSettings.model_fields["train_samples"].default) for site in simulated
+    ]
+    few_sweeps = 0 < sum(count for count in counts if isinstance(count, int)) < _SWEEPS_PER_PATTERN * patterns
     recipe = recipe_values(
-        training.setdefault("recipe", "tuned"), kind, "start_from" in training, measured_surface
+        training.setdefault("recipe", "tuned"),
+        kind,
+        "start_from" in training,
+        measured_surface or few_sweeps,
+        patterns,
     )
     training.setdefault(
         "sites_per_round", max(min(recipe["training"]["sites_per_round"], len(tables["site"])), 1)
@@ -134,6 +152,15 @@ def _fill_in_recipe(tables: dict[str, Any], scenario: str | Path) -> None:
         training.setdefault("full_step_features", _FULL_STEP_FEATURES)  # A step that the user gives is kept.
     for name, values in recipe.items():
         tables[name] = values | _table(tables, name, scenario)
+
+
+def _grid_size(codebook: dict[str, Any]) -> int:
+    """1 for a table that is wrong, which the whole scenario's validation will report."""
+    try:
+        grid = CodebookSettings.model_validate(codebook)
+    except ValidationError:
+        return 1
+    return grid.azimuths * grid.elevations
 
 
 def expand_sites(sites: list[Any], seed: int) -> list[Any]:

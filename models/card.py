@@ -11,7 +11,8 @@ from pydantic import Field, ValidationError, model_validator
 from ..support.arrays import States
 from ..support.errors import InputError
 from ..support.settings import Settings, describe_problems
-from .features import Features, ProbeFeatures
+from .features import AdaptiveFeatures, Features, ReadingFeatures
+from .mounting import Mounting
 
 METADATA_KEY = "risfleet"
 
@@ -30,6 +31,7 @@ class SitePatterns(Settings):
     state_count: int = Field(ge=2, le=256)
     states_base64: str
     """One byte for each element, row by row, pattern after pattern."""
+    mounting: tuple[Mounting, ...] | None = None
 
     @classmethod
     def of(cls, rows: int, columns: int, state_count: int, patterns: States) -> Self:
@@ -72,7 +74,7 @@ class ModelCard(Settings):
     format: Literal[1] = 1
     features: Features
     pattern_names: tuple[str, ...]
-    """One for each score."""
+    """One for each pattern of the codebook."""
     directions_deg: tuple[tuple[float, float], ...] | None = None
     """The azimuth and elevation of each pattern, where the codebook is a grid of beams."""
     ranges: ActivationRanges | None = None
@@ -82,7 +84,9 @@ class ModelCard(Settings):
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         classes = len(self.pattern_names)
-        probes = self.features.probes if isinstance(self.features, ProbeFeatures) else ()
+        probes = self.features.probes if isinstance(self.features, ReadingFeatures) else ()
+        if isinstance(self.features, AdaptiveFeatures) and self.features.pattern_count != classes:
+            raise ValueError(f"its features are for {self.features.pattern_count} patterns, not {classes}")
         if any(max(probe.beams) >= classes for probe in probes):
             raise ValueError(f"a probe uses a beam past the codebook's {classes}")
         if self.patterns and len(self.patterns.states) != classes + len(probes):

@@ -1,29 +1,43 @@
 """What the classifier sees: the channel itself, or a few power readings."""
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+import math
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, model_validator
 
-from ..support.arrays import Complexes, Floats
+from ..support.arrays import Complexes, Floats, Indices
 from ..support.errors import InputError
 from ..support.probe import Probe
 from ..support.settings import Settings
 
+MAX_READINGS = 128
+"""Of one search, all of which a board keeps in its RAM."""
+
 
 class _Features(Settings):
     """What the parameter server needs to know of any features."""
+
+    kind: str
+
+    @property
+    def observation(self) -> str:
+        """The `observation.kind` of the sites that can make them."""
+        return self.kind
+
+    def output_count(self, pattern_count: int) -> int:
+        """The network's scores, for a codebook of `pattern_count`."""
+        return pattern_count
 
     @property
     def input_count(self) -> int | None:
         """The network's inputs, unless that follows from the sites' data."""
         return None
 
-    @property
-    def extra_pattern_count(self) -> int:
-        """How many patterns a site's model holds beside its codebook."""
-        return 0
+    def listed_count(self, output_count: int) -> int:
+        """How many patterns a site's model holds, its codebook's and its probes'."""
+        return output_count
 
     def misfit(self, recorded: Sequence[Probe] | None) -> str | None:
         """Why a site whose table has the `recorded` probes cannot make these features, if it cannot."""
@@ -56,7 +70,30 @@ class ChannelFeatures(_Features):
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
-class ProbeFeatures(_Features):
+class _FromReadings(_Features):
+    probes: tuple[Probe, ...]
+
+    @property
+    def observation(self) -> str:
+        return "probes"
+
+    def misfit(self, recorded: Sequence[Probe] | None) -> str | None:
+        for number, probe in enumerate(self.probes, start=1):
+            if recorded is not None and probe.pattern is None and probe not in recorded:
+                return f"its table lacks the fleet's probe {number}; record it with the fleet's probes"
+        return None
+
+    def of_drop(self: ReadingFeatures, drop_db: Floats) -> Floats:  # type: ignore[misc]
+        """scale·(amplitude − offset), where the strongest has amplitude 1. A board tabulates this."""
+        amplitude = 10 ** (np.minimum(drop_db, self.floor_db) / -20)
+        return np.asarray(self.scale * (amplitude - self.offset), np.float32)
+
+    def make(self: ReadingFeatures, readings_dbm: Floats) -> Floats:  # type: ignore[misc]
+        """Features (n, P) of probe readings (n, P). A gain common to all readings cancels."""
+        return self.of_drop(readings_dbm.max(axis=1, keepdims=True, initial=-np.inf) - readings_dbm)
+
+
+class ProbeFeatures(_FromReadings):
     """One feature for each probe, from how far its reading lies below the strongest probe's."""
 
     kind: Literal["probes"] = "probes"
@@ -71,24 +108,82 @@ class ProbeFeatures(_Features):
     def input_count(self) -> int:
         return len(self.probes)
 
+    def listed_count(self, output_count: int) -> int:
+        return output_count + len(self.probes)
+
+
+class AdaptiveFeatures(_FromReadings):
+    """What has been read so far, for a network that is asked again after each reading.
+
+    Inputs and scores both have a place for each row of the site's list, its C patterns and then its P probes,
+    and one more. exp(score − last score) is the dB that reading that row is expected to gain.
+    """
+
+    kind: Literal["adaptive"] = "adaptive"
+    pattern_count: int = Field(ge=2)
+    opening: tuple[NonNegativeInt, ...] = Field(min_length=1)
+    """The rows that are read before the network is first asked."""
+    max_readings: int = Field(le=MAX_READINGS)
+    reading_cost_db: float = Field(gt=0)
+    """The search stops when no reading is expected to gain more than this."""
+    floor_db: float = Field(gt=0, le=100)
+    scale: float = Field(gt=0)
+    offset: float
+
+    @model_validator(mode="after")
+    def _check_rows(self) -> Self:
+        listed = self.input_count - 1
+        if len(set(self.opening)) < len(self.opening) or max(self.opening) >= listed:
+            raise ValueError(f"the opening must be different rows of the {listed} patterns and probes")
+        if not len(self.opening) < self.max_readings <= listed:
+            raise ValueError(f"max_readings must be from {len(self.opening) + 1} to {listed}")
+        return self
+
     @property
-    def extra_pattern_count(self) -> int:
-        return len(self.probes)
+    def input_count(self) -> int:
+        return self.pattern_count + len(self.probes) + 1
 
-    def misfit(self, recorded: Sequence[Probe] | None) -> str | None:
-        for number, probe in enumerate(self.probes, start=1):
-            if recorded is not None and probe.pattern is None and probe not in recorded:
-                return f"its table lacks the fleet's probe {number}; record it with the fleet's probes"
-        return None
+    def output_count(self, pattern_count: int) -> int:
+        return self.input_count
 
-    def of_drop(self, drop_db: Floats) -> Floats:
-        """scale·(amplitude − offset), where the strongest probe has amplitude 1. A board tabulates this."""
-        amplitude = 10 ** (np.minimum(drop_db, self.floor_db) / -20)
-        return np.asarray(self.scale * (amplitude - self.offset), np.float32)
+    def listed_count(self, output_count: int) -> int:
+        return output_count - 1
 
-    def make(self, readings_dbm: Floats) -> Floats:
-        """Features (n, P) of probe readings (n, P). A gain common to all readings cancels."""
-        return self.of_drop(readings_dbm.max(axis=1, keepdims=True) - readings_dbm)
+    @property
+    def stop_bias(self) -> float:
+        """Added to the last score, it makes the highest score the one to follow."""
+        return math.log(self.reading_cost_db)
+
+    def inputs(self, rows: Indices, readings_dbm: Floats) -> Floats:
+        """(n, C + P + 1) from the `rows` (n, k) that have been read; a negative one stands for none."""
+        return spread_readings(rows, readings_dbm, self.pattern_count, self.input_count, self.of_drop)
+
+
+def spread_readings(
+    rows: Indices,
+    readings: Floats,
+    pattern_count: int,
+    input_count: int,
+    of_drop: Callable[[Floats], Floats | Indices],
+) -> Floats:
+    """An adaptive network's inputs, for the floats of a host or the integers of a board.
+
+    What is unread has 0. A probe has its drop below the strongest probe. A pattern has twice its drop below
+    the strongest reading, since small steps between beams matter. The last input joins the two scales: it
+    has the strongest probe's drop below the strongest reading, which with no probe is endless.
+    """
+    is_read, is_probe, nothing = rows >= 0, rows >= pattern_count, np.float32(-1e6)
+    strongest = np.where(is_read, readings, nothing).max(axis=1, keepdims=True)
+    strongest_probe = np.where(is_probe, readings, nothing).max(axis=1, keepdims=True)
+    drops = np.where(is_probe, strongest_probe - readings, 2 * (strongest - readings) * is_read)
+    inputs = np.zeros((len(rows), input_count), np.float32)
+    inputs[np.arange(len(rows))[:, None], np.where(is_read, rows, -1)] = of_drop(drops)
+    inputs[:, -1:] = of_drop(strongest - strongest_probe)
+    return inputs
+
+
+ReadingFeatures = ProbeFeatures | AdaptiveFeatures
+"""Those of a model that steers by power readings. It also serves `isinstance`."""
 
 
 class GivenFeatures(_Features):
@@ -97,4 +192,6 @@ class GivenFeatures(_Features):
     kind: Literal["features"] = "features"
 
 
-type Features = Annotated[ChannelFeatures | ProbeFeatures | GivenFeatures, Field(discriminator="kind")]
+type Features = Annotated[
+    ChannelFeatures | ProbeFeatures | AdaptiveFeatures | GivenFeatures, Field(discriminator="kind")
+]

@@ -13,6 +13,7 @@ from .mlp import Mlp
 from .training import Batches
 
 _ZERO = np.float32(0)
+_LEAST_SCORE = np.float32(-40)
 
 
 class NumpyTrainer:
@@ -62,8 +63,10 @@ class NumpyTrainer:
         for inputs, targets in zip(batches.inputs(), scaled_targets, strict=True):
             # The error is step·(softmax − target)/B, so every product below is already a change of weights.
             error = self._shifted_scores(inputs)
+            if batches.weighted:  # Such networks grow sure enough to give denormal numbers, which are slow.
+                np.maximum(error, _LEAST_SCORE, out=error)
             np.exp(error, error)
-            error *= scale / np.add.reduce(error, 0)
+            error *= (np.add.reduce(targets, 0) if batches.weighted else scale) / np.add.reduce(error, 0)
             error -= targets
             for layer, change, output, units, earlier_error, active in self._backward:
                 np.dot(output, error.T, change)

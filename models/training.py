@@ -23,13 +23,14 @@ class Batches:
     rows: Indices
     """(τ, B): which examples."""
     targets: Floats
-    """(τ, B, C): each row sums to 1."""
+    """(τ, B, C): each row sums to 1, or if `weighted` to the weight of its example."""
     noise: Floats | None = None
     """(τ, B, F): added to the features."""
+    weighted: bool = False
 
     def __getitem__(self, steps: slice) -> Batches:
         noise = None if self.noise is None else self.noise[steps]
-        return Batches(self.pool, self.rows[steps], self.targets[steps], noise)
+        return Batches(self.pool, self.rows[steps], self.targets[steps], noise, self.weighted)
 
     def inputs(self) -> Iterator[Floats]:
         """Each step's (B, F + 1). Gathering all at once would push the weights out of the cache."""
@@ -47,6 +48,9 @@ class Examples:
         self._inputs = np.ones((len(features), features.shape[1] + 1), np.float32)
         self._inputs[:, :-1] = features
         self._targets = np.asarray(targets, np.float32)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
 
     @property
     def features(self) -> Floats:

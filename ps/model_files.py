@@ -48,7 +48,7 @@ def inherited_weights(model: Earlier, path: Path | None, network: Mlp, fleet: De
 def described_by(card: ModelCard, inputs: int, like: Description) -> Description:
     """`like`, but with the task of the fleet that trained a model of so many `inputs`."""
     described = {
-        "observation": card.features.kind,
+        "observation": card.features.observation,
         "feature_count": None if card.features.input_count else inputs,
         "pattern_names": card.pattern_names,
         "directions_deg": card.directions_deg,

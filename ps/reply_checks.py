@@ -67,7 +67,7 @@ def _tuned_problem(request: m.Tune, tuned: m.Tuned, prepare: m.Prepare) -> str |
     units = sum(prepare.sizes[:-1])
     if any(ranges and len(ranges.low) != units for ranges in (tuned.global_ranges, tuned.ranges)):
         return f"its ranges must cover {units} features and hidden units"
-    patterns = prepare.sizes[-1] + prepare.features.extra_pattern_count
+    patterns = prepare.features.listed_count(prepare.sizes[-1])
     if tuned.patterns and len(tuned.patterns.states) != patterns:
         return f"it must give {patterns} patterns, for the codebook and the probes"
     if tuned.weights is None:

@@ -171,7 +171,8 @@ class Training:
         )
         inputs = features.input_count or fleet.feature_count or 0
         network = make_network(
-            (inputs, *plan.training.hidden, len(fleet.pattern_names)), plan.training.network
+            (inputs, *plan.training.hidden, features.output_count(len(fleet.pattern_names))),
+            plan.training.network,
         )
         if plan.earlier and isinstance(network, Mlp):
             weights = inherited_weights(plan.earlier, plan.training.start_from, network, fleet)

@@ -1,4 +1,4 @@
-"""A model's choice from fixed probes: read them, infer, read the best guesses, keep the strongest."""
+"""How a model steers. With fixed probes: read them, infer, read the best guesses, keep the strongest."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,9 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from ..models.card import ModelCard
-from ..models.features import ProbeFeatures
+from ..models.features import AdaptiveFeatures, ProbeFeatures, ReadingFeatures
 from ..support.arrays import Floats
 from ..support.errors import InputError
+from .adaptive import AskAgain
 from .strategy import SiteKnowledge, Steps, Strategy
 
 
@@ -59,7 +60,7 @@ class Model(Protocol):
 def model_strategy(model: Model) -> Strategy:
     """How `model` steers. It knows the site by its card alone."""
     card, patterns = model.card, model.card.patterns
-    if not isinstance(card.features, ProbeFeatures):
+    if not isinstance(card.features, ReadingFeatures):
         raise InputError(
             f'this model observes {card.features.kind!r}; steering needs observation.kind = "probes"'
         )
@@ -67,4 +68,13 @@ def model_strategy(model: Model) -> Strategy:
     if patterns:
         shape = patterns.rows, patterns.columns
         site = SiteKnowledge(site.pattern_count, patterns.states, shape, patterns.state_count)
-    return ProbeAndCheck(site, card.features, model.scores)
+    return network_strategy(site, card.features, model.scores)
+
+
+def network_strategy(
+    site: SiteKnowledge, features: ReadingFeatures, scores: Callable[[Floats], Floats]
+) -> Strategy:
+    """How the network `scores`, which was trained on `features`, steers."""
+    if isinstance(features, AdaptiveFeatures):
+        return AskAgain.by_network(site, features, scores)
+    return ProbeAndCheck(site, features, scores)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..support.arrays import Floats
 from ..support.errors import InputError
-from ..support.probe import Probe
+from ..support.probe import MAX_BEAMS, Probe
 from .settings import ObservationSettings
 
 _CANDIDATES = 96
@@ -14,6 +14,39 @@ _TABLE_PASSES = 4
 """A table offers few patterns and few sweeps, so a longer search would only fit its noise."""
 _SINGLE_CANDIDATES = 256
 """Fewer would be faster in proportion, but find worse probes."""
+_OPENING_PASSES = 2
+_SPARE_SHARE = 0.7
+"""Beside its opening, an adaptive model has this many more probes for when it is lost."""
+_PATTERNS_PER_BEAM = 16
+_MOST_PATTERNS_SEARCHED = 1024
+"""Past this a survey's few receivers say little, and its sums of many beams take long."""
+
+type Search = Generator[tuple[tuple[Probe, ...], tuple[Probe, ...]], Floats, tuple[Probe, ...]]
+"""It yields the probes so far and candidates for one more, and is sent the dB that each would lose."""
+
+
+def search_adaptive_probes(
+    observation: ObservationSettings,
+    patterns: int,
+    tables: Sequence[Sequence[Probe]],
+    rng: np.random.Generator,
+) -> Search:
+    """An adaptive model's opening, and then its spare probes. Tables have only what they recorded."""
+    count = observation.opening_count(patterns)
+    if len(recorded := _recorded_by_all(tables)) >= count:
+        return tuple(recorded)
+    if tables:
+        passes = min(observation.search_passes, _OPENING_PASSES)
+        return (yield from _search(count, 1, passes, patterns, tables, rng))
+    beams = min(observation.beams_per_probe or max(patterns // _PATTERNS_PER_BEAM, 2), patterns, MAX_BEAMS)
+    spare = round(_SPARE_SHARE * count)
+    if patterns > _MOST_PATTERNS_SEARCHED:
+        return _dealt(count + spare, beams, patterns, rng)
+    chosen = yield from _search(count, beams, observation.search_passes, patterns, tables, rng)
+    for _ in range(spare):
+        candidates = tuple(_random_probe(patterns, beams, rng) for _ in range(_CANDIDATES))
+        chosen += (candidates[(yield chosen, candidates).argmin()],)
+    return chosen
 
 
 def search_probes(
@@ -21,13 +54,37 @@ def search_probes(
     patterns: int,
     tables: Sequence[Sequence[Probe]],
     rng: np.random.Generator,
-) -> Generator[tuple[tuple[Probe, ...], tuple[Probe, ...]], Floats, tuple[Probe, ...]]:
-    """Sums of beams; or, given the probes that `tables` hold, the best of those and of the `patterns`.
+) -> Search:
+    """Fixed probes: sums of beams; or, given those that `tables` hold, the best of those and `patterns`."""
+    assert observation.probes
+    assert observation.beams_per_probe
+    return _search(
+        observation.probes, observation.beams_per_probe, observation.search_passes, patterns, tables, rng
+    )
 
-    It yields the probes so far and candidates for one more, and is sent the dB that each would lose.
-    """
-    count = observation.probes
-    recorded = [probe for probe in tables[0] if all(probe in table for table in tables)] if tables else []
+
+def _recorded_by_all(tables: Sequence[Sequence[Probe]]) -> list[Probe]:
+    return [probe for probe in tables[0] if all(probe in table for table in tables)] if tables else []
+
+
+def _dealt(count: int, beams: int, patterns: int, rng: np.random.Generator) -> tuple[Probe, ...]:
+    """Probes that share the beams out like cards, so that all directions are covered alike."""
+    deck = np.concatenate([rng.permutation(patterns) for _ in range(-(-count * beams // patterns))])
+    return tuple(
+        Probe(beams=hand.tolist(), phases_deg=rng.integers(360, size=beams).tolist())
+        for hand in deck[: count * beams].reshape(count, beams)
+    )
+
+
+def _search(
+    count: int,
+    beams: int,
+    passes: int,
+    patterns: int,
+    tables: Sequence[Sequence[Probe]],
+    rng: np.random.Generator,
+) -> Search:
+    recorded = _recorded_by_all(tables)
     if len(recorded) == count:
         return tuple(recorded)
 
@@ -36,11 +93,11 @@ def search_probes(
     )
     if tables and len(pool) < count:
         raise InputError(f"observation.probes is {count}, but the tables hold only {len(pool)} patterns")
-    beams = min(observation.beams_per_probe, patterns)
+    beams = min(beams, patterns)
     chosen = [] if tables else [_random_probe(patterns, beams, rng) for _ in range(count)]
 
     # Each probe in turn gives way to the best candidate. For tables, the first pass builds the set greedily.
-    for _ in range(min(observation.search_passes, _TABLE_PASSES) if tables else observation.search_passes):
+    for _ in range(min(passes, _TABLE_PASSES) if tables else passes):
         before = set(chosen)
         for _ in range(count):
             current = [chosen.pop(0)] if len(chosen) == count else []

@@ -1,17 +1,22 @@
 """The `[observation]` table of a scenario: what a controller sees before it picks a pattern."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..models.features import Features, ProbeFeatures
+from ..models.features import MAX_READINGS, AdaptiveFeatures, Features, ProbeFeatures
+from ..support.errors import InputError
 from ..support.probe import MAX_BEAMS, Probe
 from ..support.settings import Settings
 from ..support.user_code import CodeReference
 
 MAX_PROBES = 256
 _FEW_PROBES = 32
+_FIXED = {"probes": 6, "checks": 2, "beams_per_probe": 6}
+ADAPTIVE_KEYS = ("opening", "max_readings", "reading_cost_db")
+_READING_COST_DB = 0.04
+_USUAL_PATTERNS = 256
 
 
 class ObservationSettings(Settings):
@@ -19,13 +24,29 @@ class ObservationSettings(Settings):
 
     kind: Literal["channel", "probes", "features"]
     align_phase: bool = True
-    probes: int = Field(default=6, ge=2, le=MAX_PROBES)
-    checks: int = Field(default=2, ge=0, le=MAX_PROBES)
-    beams_per_probe: int = Field(default=6, ge=1, le=MAX_BEAMS)
+    probes: int | None = Field(default=None, ge=2, le=MAX_PROBES)
+    checks: int | None = Field(default=None, ge=0, le=MAX_PROBES)
+    """With neither of these two the model is adaptive, and the next four default to suit the codebook."""
+    beams_per_probe: int | None = Field(default=None, ge=1, le=MAX_BEAMS)
+    opening: int | None = Field(default=None, ge=2, le=MAX_READINGS // 2)
+    max_readings: int | None = Field(default=None, ge=3, le=MAX_READINGS)
+    reading_cost_db: float | None = Field(default=None, ge=1e-6, le=10)
     search_passes: int = Field(default=12, ge=1, le=1000)
     floor_db: float = Field(default=40.0, gt=0, le=100)
     features: CodeReference | None = None
     """The user's function from channels to features."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_fixed(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or is_adaptive(values):
+            return values
+        given = {key: value for key, value in values.items() if value is not None}
+        if misplaced := [key for key in ADAPTIVE_KEYS if key in given]:
+            raise ValueError(
+                f'`{misplaced[0]}` is for an adaptive model: kind = "probes", and no `probes` or `checks`'
+            )
+        return _FIXED | given
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
@@ -33,6 +54,8 @@ class ObservationSettings(Settings):
             raise ValueError(
                 '`features` needs kind = "channel"; other inputs can be reshaped in training.network'
             )
+        if self.opening and self.max_readings and self.opening >= self.max_readings:
+            raise ValueError("`max_readings` must be more than `opening`")
         return self
 
     @property
@@ -41,11 +64,41 @@ class ObservationSettings(Settings):
         return self.features and self.features.rpartition(":")[2]
 
     def inherited(self, earlier: Features) -> Features:
-        """An earlier model's features. Its weights depend on its probes, but not on the number of checks."""
-        return (
-            earlier.model_copy(update={"checks": self.checks})
-            if isinstance(earlier, ProbeFeatures)
-            else earlier
+        """An earlier model's features. Its weights depend on its probes, but not on when it stops."""
+        if isinstance(earlier, AdaptiveFeatures):
+            most = min(self.max_readings or earlier.max_readings, earlier.input_count - 1)
+            if most <= len(earlier.opening):
+                raise InputError(
+                    f"observation.max_readings must exceed the model's opening of {len(earlier.opening)}"
+                )
+            cost_db = self.reading_cost_db or earlier.reading_cost_db
+            return earlier.model_copy(update={"max_readings": most, "reading_cost_db": cost_db})
+        if isinstance(earlier, ProbeFeatures) and self.checks is not None:
+            return earlier.model_copy(update={"checks": self.checks})
+        return earlier
+
+    def opening_count(self, patterns: int) -> int:
+        """How many readings an adaptive model starts with, for a codebook of `patterns`."""
+        usual = min(int(0.45 * math.sqrt(patterns)), (self.max_readings or MAX_READINGS) * 2 // 3)
+        return min(self.opening or max(usual, 2), patterns - 1)
+
+    def adaptive_features(self, probes: tuple[Probe, ...], patterns: int) -> AdaptiveFeatures:
+        """The first of `probes` make the opening. Those that are single patterns need no row of their own."""
+        sums = tuple(dict.fromkeys(probe for probe in probes if probe.pattern is None))
+        rows = (patterns + sums.index(probe) if probe.pattern is None else probe.pattern for probe in probes)
+        opening = tuple(dict.fromkeys(rows))[: self.opening_count(patterns)]
+        usual = max(len(sums), len(opening)) + 8 + math.isqrt(patterns)
+        return AdaptiveFeatures(
+            probes=sums,
+            pattern_count=patterns,
+            opening=opening,
+            max_readings=min(self.max_readings or usual, MAX_READINGS, patterns + len(sums)),
+            # Among more patterns each is less likely, and the search must not give up for that.
+            reading_cost_db=self.reading_cost_db
+            or _READING_COST_DB * math.sqrt(min(_USUAL_PATTERNS / patterns, 1)),
+            floor_db=self.floor_db,
+            scale=4.0,
+            offset=0.4,
         )
 
     def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
@@ -55,3 +108,10 @@ class ObservationSettings(Settings):
         """
         offset = 0.5 if len(probes) <= _FEW_PROBES else 2 / math.sqrt(len(probes))
         return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=offset)
+
+
+def is_adaptive(observation: dict[str, Any]) -> bool:
+    """Whether an `[observation]` table asks for an adaptive model."""
+    return observation.get("kind") == "probes" and all(
+        observation.get(key) is None for key in ("probes", "checks")
+    )

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from .settings import Settings
 
-MAX_BEAMS = 32
+MAX_BEAMS = 128
 
 
 class Probe(Settings):

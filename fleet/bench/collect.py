@@ -11,7 +11,7 @@ from ...controller.settings import Site, SiteSettings
 from ...data.tables import is_one_text_table
 from ...hil.recording import Recording, Watcher
 from ...hil.sweep_log import SweepLog, has_content, patterns_beside
-from ...models.features import Features, ProbeFeatures
+from ...models.features import Features, ReadingFeatures
 from ...models.runtime import Classifier
 from ...radio.pattern_files import PatternFile, read_patterns
 from ...support.errors import InputError
@@ -94,6 +94,6 @@ def _fleet_probes(scenario: Scenario, drawn: Site) -> Sequence[Probe]:
 
 
 def _probes_of(features: Features) -> Sequence[Probe]:
-    if not isinstance(features, ProbeFeatures):
+    if not isinstance(features, ReadingFeatures):
         raise InputError("training.start_from is a model that reads no probes, so no bench can feed it")
     return features.probes

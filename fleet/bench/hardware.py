@@ -11,6 +11,7 @@ from ...controller.settings import Site
 from ...controller.steering import choose, steer
 from ...hil.bench import Bench
 from ...hil.meters import open_meter
+from ...hil.on_board import steer_on_board
 from ...hil.surface import BoardSurface
 from ...models.card import SitePatterns
 from ...models.runtime import Classifier
@@ -20,6 +21,8 @@ from ...support.arrays import States
 from ...support.errors import InputError
 from ...support.user_code import short_reference
 from ..scenario import Scenario
+
+ON_BOARD = "on-board"
 
 
 def real_site(scenario: Scenario, name: str | None = None) -> Site:
@@ -87,8 +90,11 @@ def bench_knowledge(site: Site, surface: BoardSurface) -> SiteKnowledge:
 def steer_bench(site: Site, bench: Bench, method: Classifier | str = "sweep") -> Steered:
     """Find the best pattern for where the receiver is, and leave it set.
 
-    `method` is a site's model, the name of a search, or the user's own strategy as `FILE.py:CLASS`.
+    `method` is a site's model, the name of a search, the user's own strategy as `FILE.py:CLASS`, or
+    "on-board" for the model that the board holds.
     """
+    if method == ON_BOARD:
+        return _steer_on_board(site, bench)
     if isinstance(method, Classifier):
         if patterns := method.card.patterns:
             _check_fit(bench.surface, (patterns.rows, patterns.columns, patterns.state_count), "the model")
@@ -108,3 +114,15 @@ def steer_bench(site: Site, bench: Bench, method: Classifier | str = "sweep") ->
         ]
     label = "model" if isinstance(method, Classifier) else short_reference(method)
     return Steered(label, name, decision.states, power_dbm, readings, seconds)
+
+
+def _steer_on_board(site: Site, bench: Bench) -> Steered:
+    started = time.perf_counter()
+    choice = steer_on_board(bench.surface.boards, bench.meter)
+    states, name = bench.surface.read_pattern(), str(choice.pattern)
+    if site.settings.surface or site.pattern_file:
+        names, codebook = site_codebook(site)
+        # An image carries no names, and may be of another codebook than the scenario now gives.
+        if choice.pattern < len(names) and (codebook[choice.pattern] == states).all():
+            name = names[choice.pattern]
+    return Steered(ON_BOARD, name, states, choice.power_dbm, choice.readings, time.perf_counter() - started)

@@ -28,6 +28,7 @@ OTHER_SURFACE = {"rows": 8, "columns": 16, "pitch_wavelengths": 0.5, "bits": 2}
 
 def board(changes=None, **site):
     quick = {"site": [BOARD | site], "observation.search_passes": 2, "alone.rounds": 20}
+    quick |= {"observation.probes": 16, "observation.checks": 4}
     return load_scenario("beams", quick | (changes or {}))
 
 

@@ -42,13 +42,15 @@ def lab(tmp_path):
     """Starts the emulators, and writes the built-in `bench` scenario, pointed at them, as bench.toml."""
     with ExitStack() as stack:
 
-        def start(meter_fault=None, room=None, **faults):
+        def start(meter_fault=None, room=None, adaptive=False, **faults):
             board = EmulatedOpenSourceRis(boot_s=0.02)
             room = room or load_scenario("beams", {"site.opensourceris.impairments": FLAWS, "seed": 7})
             meter = emulated_meter(board, site_for_board(room, shape=board.surface), meter_fault)
             port = stack.enter_context(Emulator(board, link=tmp_path / "ris", faults=Faults(**faults))).port
             resource = stack.enter_context(MeterServer(meter)).resource
             text = scenario_text("bench").replace('"socket://127.0.0.1:5024"', json.dumps(port))
+            if not adaptive:
+                text = text.replace("# probes =", "probes =").replace("# checks =", "checks =")
             (path := tmp_path / "bench.toml").write_text(
                 text.replace("TCPIP::127.0.0.1::5025::SOCKET", resource)
             )
@@ -73,7 +75,7 @@ def finish_while_reading(process, meter, patience_s=120):
 
 @pytest.mark.timeout(3600)
 def test_collect_run_steer(lab, risfleet, tmp_path):
-    lab = lab()
+    lab = lab(adaptive=True)
     command = [sys.executable, "-m", "risfleet", "hil", "collect", "bench.toml", "--sweeps", "150"]
     mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
     with subprocess.Popen(command + mover, cwd=tmp_path) as collecting:
@@ -88,18 +90,20 @@ def test_collect_run_steer(lab, risfleet, tmp_path):
     assert shown["hex"] == "0x" + np.packbits(lab.board.states).tobytes().hex().upper()
 
     site, model = real_site(load_scenario(lab.path)), Classifier.load(tmp_path / "run/sites/bench.onnx")
-    losses_db = []
+    losses_db, readings = [], []
     with open_bench(site) as bench:
         swept = steer_bench(site, bench, "sweep")
         for _ in range(200):
             lab.meter.execute("SIM:NEXT")
             before = lab.meter.measurements
             steered = steer_bench(site, bench, model)
-            assert lab.meter.measurements - before == steered.readings <= swept.readings / 10
+            assert lab.meter.measurements - before == steered.readings
+            readings.append(steered.readings)
             # A full sweep without noise, which no real one can beat.
             best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
             losses_db.append(best_dbm - lab.meter.noise_free_dbm())
-    print(f"{steered.readings} of {swept.readings} readings lose {np.mean(losses_db):.3f} dB on average")
+    print(f"{np.mean(readings)} of {swept.readings} readings lose {np.mean(losses_db):.3f} dB on average")
+    assert np.mean(readings) <= swept.readings / 16
     assert np.mean(losses_db) <= 0.5
 
 
