@@ -28,7 +28,7 @@ int main(void) {
 
     rf_load_levels(&model, slot_start(1));
     before = TIMER_VALUE;
-    rf_run(&model, &ranking);
+    rf_run(&model, &ranking, NULL);
     print_hex(before - TIMER_VALUE);
     print_hex(ranking.digest);
     return 0;

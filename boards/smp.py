@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..firmware.build import build_firmware
 from ..firmware_sim.flash_file import FlashFile
-from ..firmware_sim.qemu_board import QemuBoard, mps2_options
+from ..firmware_sim.qemu_board import Mps2Board
 from ..firmware_sim.smp_board import EmulatedSmpBoard
 from ..hil.smp_board import SmpBoard
 from ..models.image import SurfaceShape
@@ -26,13 +26,13 @@ def _in_python(
 @contextmanager
 def _on_qemu(
     flash: Path | None = None, surface: SurfaceShape | None = None, slot_kb: int | None = None
-) -> Iterator[QemuBoard]:
+) -> Iterator[Mps2Board]:
     if sys.platform == "win32":
         raise RisfleetError("QEMU cannot keep its flash in a file on Windows; use `board sim smp`, or WSL")
     with (
         FlashFile(flash, surface, slot_kb and 1024 * slot_kb) as file,
         tempfile.TemporaryDirectory() as folder,
-        QemuBoard(build_firmware("mps2-an386", Path(folder)), mps2_options(file)) as board,
+        Mps2Board(build_firmware("mps2-an386", Path(folder)), file) as board,
     ):
         yield board
 

@@ -124,8 +124,9 @@ def _save(parts: list[Conversion], image_file: Path | None, reference_file: Path
             name = image_file.with_stem(f"{image_file.stem}-{number}") if len(parts) > 1 else image_file
             write_atomically(name, part.image.encode())
     if reference_file:
-        network = parts[0].image.network
-        write_atomically(reference_file, reference_graph(network, network.feature_table is not None))
+        image = parts[0].image
+        from_readings = image.network.feature_table is not None and not image.plan
+        write_atomically(reference_file, reference_graph(image.network, from_readings))
 
 
 def _flash_and_report(jobs: list[_Job], as_json: bool) -> int:

@@ -118,25 +118,29 @@ def steer(
             help="Without a model: sweep (default), bayes, columns, elements, greedy or FILE.py:CLASS.",
         ),
     ] = None,
+    on_board: Annotated[
+        bool,
+        typer.Option("--on-board", help="Only pass readings on: the flashed board sets its own patterns."),
+    ] = False,
     repeat: Annotated[int, typer.Option(min=1, help="Steer this many times, to follow a receiver.")] = 1,
     pause_s: Annotated[float, typer.Option(min=0, max=86_400, help="The wait between repeats.")] = 0.0,
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time."""
-    from ..fleet.bench.hardware import open_bench, real_site, steer_bench
+    from ..fleet.bench.hardware import ON_BOARD, open_bench, real_site, steer_bench
     from ..hil.patterns import as_hex, picture
     from ..models.runtime import Classifier
     from ..support.errors import InputError
 
-    if model and search:
-        raise InputError("give either --model or --search")
+    if bool(model) + bool(search) + on_board > 1:
+        raise InputError("give only one of --model, --search and --on-board")
     chosen = real_site(chosen_scenario(scenario, assignments), site)
     classifier, steps = Classifier.load(model) if model else None, []
     with redirect_stdout(sys.stderr if as_json else sys.stdout), open_bench(chosen) as bench:
         for step in range(repeat):
             time.sleep(pause_s if step else 0)
-            found = steer_bench(chosen, bench, classifier or search or "sweep")
+            found = steer_bench(chosen, bench, classifier or search or (ON_BOARD if on_board else "sweep"))
             digits = as_hex(found.states, bench.surface.state_count)
             if as_json:
                 keys = ("method", "pattern", "power_dbm", "readings", "seconds")

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..models.image import SurfaceShape
+from ..support.arrays import States
 from ..support.errors import HardwareError, InputError
 from ..support.system import Closable
 
@@ -15,9 +16,10 @@ FILE_BYTES = 16 * 2**20
 """The size of the memory that QEMU maps it to. Most of the file is a hole."""
 DEFAULT_SLOT_BYTES = 256 * 1024
 _DEFAULT_SURFACE = SurfaceShape(16, 16, 1)
-# firmware/ports/mps2-an386.c reads the label too.
+# firmware/ports/mps2-an386.c reads the label too, and writes the pattern that it shows.
 _LABEL = struct.Struct("<16sI4H")
 _MAGIC = b"risfleet flash 1"
+_SHOWN_AT = 2048
 _FIRST_SLOT_AT = 4096
 _SLOT_SIZES = range(1024, 4 * 2**20 + 1, 8)
 
@@ -70,6 +72,10 @@ class FlashFile(Closable):
         file.write(_LABEL.pack(_MAGIC, self.slot_bytes, *self.surface, self.any_surface))
         file.truncate(FILE_BYTES)
         self._memory = stack.enter_context(mmap.mmap(file.fileno(), FILE_BYTES))
+
+    def shown_states(self) -> States:
+        """The pattern that the firmware on QEMU has set, row by row."""
+        return self.surface.unpack(self._memory[_SHOWN_AT : _SHOWN_AT + self.surface.pattern_bytes])
 
     def _span(self, slot: int, offset: int, count: int) -> slice:
         start = _FIRST_SLOT_AT + slot * self.slot_bytes + offset

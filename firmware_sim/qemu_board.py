@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..hil.smp_protocol import Command, Deframer, Message
+from ..support.arrays import States
 from ..support.errors import HardwareError
 from ..support.system import Closable, find_program
 from .device import Reply
@@ -106,3 +107,15 @@ class QemuBoard(Closable):
     def close(self) -> None:
         with self.process, self._uart:
             self.process.kill()
+
+
+class Mps2Board(QemuBoard):
+    """The port `mps2-an386` on `flash`. It shows its pattern, so that an emulated meter can read it."""
+
+    def __init__(self, firmware: Path, flash: FlashFile) -> None:
+        self._flash = flash
+        super().__init__(firmware, mps2_options(flash))
+
+    @property
+    def states(self) -> States:
+        return self._flash.shown_states()

@@ -1,14 +1,16 @@
 """risfleet's firmware in Python, for users without a toolchain. It answers as firmware/core does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 import cbor2
 import numpy as np
 
 from ..hil.smp_protocol import Code, Command, Deframer, Message, model_id
-from ..models.image import FORMAT, SurfaceShape
+from ..models.features import MAX_READINGS
+from ..models.image import ADAPTIVE_FORMAT, FORMAT, Image, SurfaceShape
 from ..models.integer import Ranking
+from ..steering.integer_search import integer_search
 from ..support.arrays import Indices, States
 from .device import Reply
 from .flash_file import FlashFile
@@ -42,6 +44,27 @@ def _parse(body: bytes | None) -> Fields:
     return dict(request or {})
 
 
+class _Search:
+    """After `count` readings, `row` is to be read next, or is the choice if `done`."""
+
+    def __init__(self, image: Image, checks: int) -> None:
+        if image.network.feature_table is None or image.surface is None:
+            raise Refusal(Code.NOT_SUPPORTED, "the model lacks probes or patterns")
+        probes, classes = image.network.sizes[0], image.network.sizes[-1]
+        listed = len(image.patterns) // image.surface.pattern_bytes
+        if not image.plan and not (probes + checks <= MAX_READINGS and listed == classes + probes < 2**16):
+            raise Refusal(Code.NOT_SUPPORTED, f"a search takes {MAX_READINGS} readings at most")
+        self._steps: Generator[int, int, int] = integer_search(image, checks)
+        self.count, self.row, self.done = 0, next(self._steps), False
+
+    def take(self, reading_cdbm: int) -> None:
+        self.count += 1
+        try:
+            self.row = self._steps.send(reading_cdbm)
+        except StopIteration as end:
+            self.row, self.done = end.value, True
+
+
 class EmulatedSmpBoard:
     """A `Device` whose flash is `flash`."""
 
@@ -62,6 +85,7 @@ class EmulatedSmpBoard:
             Command.INFER: self._infer,
             Command.DECIDE: self._decide,
             Command.READ_IMAGE: self._read_image,
+            Command.STEER: self._steer,
         }
         self._handlers = {command.value: handler for command, handler in handlers.items()}
         self.restart()
@@ -70,6 +94,7 @@ class EmulatedSmpBoard:
         self._slots = SlotPair(self._flash)
         self._deframer, self._line = Deframer(REQUEST_BYTES), b""
         self._pattern = bytes(self.surface.pattern_bytes)
+        self._search: _Search | None = None
         return Reply()
 
     def receive(self, data: bytes) -> Reply:
@@ -107,7 +132,7 @@ class EmulatedSmpBoard:
 
     def _reset(self, _: Fields) -> Fields:
         self._slots.reset()
-        self._pattern = bytes(self.surface.pattern_bytes)
+        self._pattern, self._search = bytes(self.surface.pattern_bytes), None
         return {}
 
     def _write_state(self, request: Fields) -> Fields:
@@ -136,6 +161,7 @@ class EmulatedSmpBoard:
     def _info(self, _: Fields) -> Fields:
         return {
             "risfleet": FORMAT,
+            "image_format": ADAPTIVE_FORMAT,
             "board": "risfleet emulator",
             **self.surface._asdict(),
             "any_surface": self._flash.any_surface,
@@ -173,11 +199,25 @@ class EmulatedSmpBoard:
     def _decide(self, request: Fields) -> Fields:
         model = self._named_model(request)
         readings_cdbm, network = self._inputs(request, model), model.image.network
-        if network.feature_table is None or model.image.surface is None:
-            raise Refusal(Code.NOT_SUPPORTED, "the model lacks probe features or patterns")
+        if network.feature_table is None or model.image.surface is None or model.image.plan:
+            raise Refusal(Code.NOT_SUPPORTED, "the model lacks fixed probes or patterns")
         scores = network.scores(network.feature_table.levels(readings_cdbm))[0]
         self._pattern = model.image.pattern(int(scores.argmax()))
         return self._ranking(request, scores)
+
+    def _steer(self, request: Fields) -> Fields:
+        image = self._named_model(request).image
+        count, reading = _get(request, "n", int), _get(request, "x", bytes) or b""
+        if count is None or (count and len(reading) != 2):
+            raise Refusal(Code.INVALID, "steering needs n and one reading")
+        if not count:
+            self._search = _Search(image, _get(request, "checks", int) or 0)
+        if (search := self._search) and not search.done and count == search.count + 1:
+            search.take(int.from_bytes(reading, "little", signed=True))
+        if not search or count != search.count:
+            raise Refusal(Code.BAD_STATE, "no search is at that reading")
+        self._pattern = image.pattern(search.row)
+        return {"index": search.row, "done": search.done}
 
     def _read_image(self, request: Fields) -> Fields:
         content, offset = self._named_model(request).content, _get(request, "off", int)

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ..models.conversion import Conversion
-from ..models.image import SurfaceShape, image_hash
+from ..models.image import Image, SurfaceShape, image_hash
 from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking
 from ..models.mounting import Mounting, element_order
 from ..models.reference_graph import reference_scores
+from ..steering.integer_search import integer_search
 from ..support.errors import HardwareError, InputError, LinkFault, RisfleetError
 from ..support.seeding import random_stream
 from .smp_board import SmpBoard, StoredModel
@@ -22,6 +23,7 @@ from .smp_client import Refused
 from .smp_protocol import Code, Command, model_id
 
 _TRIAL_SAMPLES = 6
+_TRIAL_SEARCHES = 2
 _MAX_STEPS = 20
 
 
@@ -76,6 +78,11 @@ def install(
     if len(parts := mounted(conversion)) > 1:
         raise InputError(f"the model is for {len(parts)} tiles; flash each with its part, from `mounted`")
     conversion, content = parts[0], parts[0].image.encode()
+    if conversion.image.format > board.image_format:
+        raise HardwareError(
+            f"{board.link.port}: its firmware is too old for an adaptive model; install that of "
+            "`risfleet board firmware`, or train with observation.probes and observation.checks"
+        )
     _check_fit(board, conversion.image.surface, len(content))
     with _pattern_kept(board) as note_pattern:
 
@@ -239,7 +246,9 @@ def _try_out(board: SmpBoard, conversion: Conversion, model: StoredModel) -> Non
         board.infer(model, sample, MAX_GUESSES) == Ranking.of(scores, MAX_GUESSES)
         for sample, scores in zip(levels, reference_scores(image.network, levels), strict=True)
     )
-    if image.surface and image.network.feature_table:
+    if image.surface and image.plan:
+        same &= all(_searches_alike(board, image, model, rng) for _ in range(_TRIAL_SEARCHES))
+    elif image.surface and image.network.feature_table:
         readings_cdbm = rng.integers(-7000, -4000, (_TRIAL_SAMPLES, feature_count))
         expected = reference_scores(image.network, readings_cdbm, from_readings=True)
         for readings_dbm, scores in zip(readings_cdbm / 100, expected, strict=True):
@@ -255,3 +264,17 @@ def _try_out(board: SmpBoard, conversion: Conversion, model: StoredModel) -> Non
             f"{board.link.port}: the board's results differ from the reference, so it keeps its old model; "
             "rebuild its firmware, and check its port of the core"
         )
+
+
+def _searches_alike(board: SmpBoard, image: Image, model: StoredModel, rng: np.random.Generator) -> bool:
+    """Whether the board follows the host, step by step, through a search of random readings."""
+    search, step, count = integer_search(image, 0), board.steer(model), 0
+    try:
+        row = next(search)
+        while step == (row, False):
+            reading_cdbm = int(rng.integers(-6000, -4000))
+            step = board.steer(model, count := count + 1, reading_cdbm / 100)
+            row = search.send(reading_cdbm)
+    except StopIteration as end:
+        return step == (end.value, True)
+    return False

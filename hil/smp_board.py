@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..data.array_files import load_features
 from ..models.image import FORMAT, NOTES_AT, Notes, SurfaceShape, notes_end
-from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking
+from ..models.integer import LEVEL_MAX, MAX_GUESSES, Ranking, in_cdbm
 from ..support.arrays import Indices, States
 from ..support.errors import HardwareError, InputError, LinkFault
 from .board import Board, BoardInfo
@@ -50,6 +50,13 @@ class Choices(NamedTuple):
     """How many samples had a feature beyond the board's range."""
 
 
+class SearchStep(NamedTuple):
+    row: int
+    """The pattern that the board has set: one of its codebook, or past that a probe."""
+    done: bool
+    """It is the choice, and needs no reading."""
+
+
 class SmpBoard(Board):
     """A board that reports its own shape, and can run a model."""
 
@@ -58,6 +65,8 @@ class SmpBoard(Board):
     """An emulator that takes the shape of its model's patterns."""
     image_bytes: int
     """The largest image that a slot holds."""
+    image_format: int
+    """The newest that the firmware runs. With format 2 it also came to steer by itself."""
 
     @cached_property
     def _client(self) -> SmpClient:
@@ -84,6 +93,7 @@ class SmpBoard(Board):
             )
         self.surface = SurfaceShape(facts["rows"], facts["columns"], facts["bits"])
         self.any_surface, self.image_bytes = facts["any_surface"], facts["image_bytes"]
+        self.image_format = facts.get("image_format", FORMAT)
         self._request_bytes: int = facts["request_bytes"]
         running = _slots(self._client.request(Command.READ_STATE)).running
         model = running.hash.hex()[:16] + " (on trial)" * (not running.confirmed) if running else None
@@ -129,13 +139,17 @@ class SmpBoard(Board):
 
     def decide(self, model: StoredModel, readings_dbm: ArrayLike, top: int = MAX_GUESSES) -> Ranking:
         """From one reading for each probe, the board sets its best guess and returns the `top` best."""
-        readings = np.asarray(readings_dbm, np.float64)
-        if not (readings < np.inf).all():
-            raise InputError("a probe's reading is NaN or infinite")
-        self.wanted = None
-        return self._rank(
-            Command.DECIDE, model, np.rint(np.clip(readings, -327, 327) * 100).astype(np.int16), top
+        readings_cdbm, self.wanted = in_cdbm(readings_dbm), None
+        return self._rank(Command.DECIDE, model, readings_cdbm, top)
+
+    def steer(self, model: StoredModel, count: int = 0, last_dbm: float = 0.0) -> SearchStep:
+        """Begin a search, or give it its `count`-th reading. The board sets the next pattern by itself."""
+        reading = (
+            {"x": in_cdbm(last_dbm).astype("<i2").tobytes()} if count else {"checks": model.notes.checks}
         )
+        self.wanted = None
+        reply = self.request(Command.STEER, _INFER_S, id=model.id, n=count, **reading)
+        return SearchStep(reply["index"], reply["done"])
 
     def set_stored_pattern(self, model: StoredModel, index: int) -> None:
         """Set a pattern that the model carries. The codebook's come first, and then the probes'."""

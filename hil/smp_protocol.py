@@ -34,6 +34,7 @@ class Command(Enum):
     INFER = (_RISFLEET_GROUP, 2, _WRITE)
     DECIDE = (_RISFLEET_GROUP, 3, _WRITE)
     READ_IMAGE = (_RISFLEET_GROUP, 4, _READ)
+    STEER = (_RISFLEET_GROUP, 5, _WRITE)
 
 
 class Code(IntEnum):

@@ -1,6 +1,7 @@
 """From an ONNX file to a board's image, with a measure of what quantisation cost."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,9 @@ from ..support.arrays import Floats, Indices, bits_for
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .card import ModelCard
-from .dense import float_scores, layer_sizes
-from .features import ProbeFeatures
-from .image import MAX_PATTERN_BYTES, Image, Notes, SurfaceShape
+from .dense import Dense, float_scores, layer_sizes
+from .features import AdaptiveFeatures, ProbeFeatures, ReadingFeatures
+from .image import MAX_PATTERN_BYTES, Image, Notes, SearchPlan, SurfaceShape
 from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork
 from .mounting import Mounting
 from .onnx_import import import_onnx
@@ -23,6 +24,9 @@ MIN_AGREEMENT = 0.95
 MIN_SAMPLES = 16
 _SAMPLES_USED = 8000
 _BEAM_TO_SCATTER = 2.5
+_STAND_IN_SEARCHES = 1500
+_NEARLY_AS_GOOD = 0.1
+"""An adaptive search often has several equal ways on, so one that promises a tenth less still agrees."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +52,18 @@ def convert(
     """
     imported = import_onnx(Path(model))
     sizes, card = layer_sizes(imported.layers), imported.card
-    probing = card.features if card and isinstance(card.features, ProbeFeatures) else None
-    if card and (len(card.pattern_names) != sizes[-1] or (probing and len(probing.probes) != sizes[0])):
+    probing = card.features if card and isinstance(card.features, ReadingFeatures) else None
+    if card and (
+        card.features.output_count(len(card.pattern_names)) != sizes[-1]
+        or (probing and probing.input_count != sizes[0])
+    ):
         raise InputError(f"{model}: its metadata describes another network than the one it holds")
-    known = _known_ranges(card, sizes)
+    layers, plan, known = list(imported.layers), None, _known_ranges(card, sizes)
+    if isinstance(probing, AdaptiveFeatures):
+        plan = SearchPlan(probing.pattern_count, probing.opening, probing.max_readings)
+        layers[-1] = replace(
+            layers[-1], bias=layers[-1].bias + np.eye(1, sizes[-1], sizes[-1] - 1)[0] * probing.stop_bias
+        )
     if calibration is not None:
         samples = load_features(calibration, sizes[0])
         if len(samples) < MIN_SAMPLES or not np.ptp(samples, axis=0).any():
@@ -59,7 +71,7 @@ def convert(
                 f"calibration needs at least {MIN_SAMPLES} unlike samples; a few hundred are better"
             )
     elif card and (probing or known):
-        samples = _stand_in_samples(card, known)
+        samples = _stand_in_samples(card, known, layers)
     else:
         raise InputError(
             f"{model}: does not say what range its features have; give typical ones "
@@ -69,26 +81,28 @@ def convert(
     extremes = [samples.min(axis=0), samples.max(axis=0), *known[:2]]
     if probing:
         extremes += [np.full(sizes[0], value) for value in probing.of_drop(np.array([0, probing.floor_db]))]
+    if plan:  # What is unread must have level 0, so the range is centred.
+        extremes += [np.full(sizes[0], sign * np.abs(extremes).max()) for sign in (-1, 1)]
     shuffled = samples[random_stream(0, "calibration").permutation(len(samples))[:_SAMPLES_USED]]
     guides, tests = shuffled[::2], shuffled[1::2]
     ranges = Calibration(guides, np.min(extremes, axis=0), np.max(extremes, axis=0), known[2:])
-    quantised = quantise(imported.layers, ranges, common_scale=probing is not None)
+    quantised = quantise(layers, ranges, common_scale=probing is not None)
+    checks = probing.checks if isinstance(probing, ProbeFeatures) else 0
     notes = Notes(
-        quantised.offsets, quantised.steps, sizes[-1], imported.labels, probing.checks if probing else 0
+        quantised.offsets, quantised.steps, plan.pattern_count if plan else sizes[-1], imported.labels, checks
     )
     network = IntegerNetwork(quantised.layers, _feature_table(probing, quantised) if probing else None)
 
     levels = notes.levels(tests)
-    wanted = float_scores(imported.layers, tests)
-    agreement = float(
-        np.mean(wanted[np.arange(len(tests)), network.scores(levels).argmax(axis=1)] == wanted.max(axis=1))
-    )
+    wanted = float_scores(layers, tests)
+    chosen = wanted[np.arange(len(tests)), network.scores(levels).argmax(axis=1)]
+    agreement = float(np.mean(chosen >= wanted.max(axis=1) - (_NEARLY_AS_GOOD if plan else 0)))
     if agreement < min_agreement:
         raise InputError(
             f"{model}: quantisation ruins it: int8 and float agree on {agreement:.1%} of samples, "
             f"under {min_agreement:.1%}; check that --calibration is typical, or retrain with weight decay"
         )
-    image = Image(network, notes.encode(), *_patterns(card, str(model)))
+    image = Image(network, notes.encode(), *_patterns(card, str(model)), plan)
     return Conversion(image, notes, agreement, levels, calibrated=calibration is not None)
 
 
@@ -100,9 +114,11 @@ def _known_ranges(card: ModelCard | None, sizes: tuple[int, ...]) -> list[Floats
     return [np.array(card.ranges.low[: sizes[0]]), *(high for high in highs if len(high))]
 
 
-def _stand_in_samples(card: ModelCard, known: list[Floats]) -> Floats:
+def _stand_in_samples(card: ModelCard, known: list[Floats], layers: Sequence[Dense]) -> Floats:
     """Raw samples never leave a site, so make up ones like them."""
     rng = random_stream(0, "stand-in samples")
+    if isinstance(card.features, AdaptiveFeatures):
+        return _stand_in_searches(card, card.features, layers, rng)
     if not isinstance(card.features, ProbeFeatures):
         return known[0] + (known[1] - known[0]) * rng.beta(3, 3, (_SAMPLES_USED, len(known[0])))
     fields = rng.normal(size=(_SAMPLES_USED, len(card.features.probes), 2)) @ [1, 1j]
@@ -116,7 +132,27 @@ def _stand_in_samples(card: ModelCard, known: list[Floats]) -> Floats:
     return card.features.make(20 * np.log10(np.abs(fields))).astype(np.float64)
 
 
-def _feature_table(probing: ProbeFeatures, quantised: Quantised) -> FeatureTable:
+def _stand_in_searches(
+    card: ModelCard, features: AdaptiveFeatures, layers: Sequence[Dense], rng: np.random.Generator
+) -> Floats:
+    """The network's inputs at each step, as it searches for made-up receivers."""
+    count, stop = _STAND_IN_SEARCHES, features.input_count - 1
+    fields = rng.normal(size=(count, stop, 2)) @ [1, 1j]
+    if card.patterns:
+        phases = np.exp(2j * np.pi * card.patterns.states / card.patterns.state_count)
+        beams = rng.choice(phases[: features.pattern_count].conj() @ phases.T, count)
+        fields += _BEAM_TO_SCATTER * beams / np.maximum(np.abs(beams).mean(axis=1, keepdims=True), 1)
+    sweeps_dbm, rows, inputs = 20 * np.log10(np.abs(fields)), np.tile(features.opening, (count, 1)), []
+    while len(rows) and rows.shape[1] < features.max_readings:
+        inputs.append(features.inputs(rows, np.take_along_axis(sweeps_dbm, rows, 1)))
+        scores = float_scores(layers, inputs[-1])
+        np.put_along_axis(scores, rows, -np.inf, 1)
+        going = (wanted := scores.argmax(axis=1)) != stop
+        sweeps_dbm, rows = sweeps_dbm[going], np.column_stack([rows, wanted])[going]
+    return np.concatenate(inputs, dtype=np.float64)
+
+
+def _feature_table(probing: ReadingFeatures, quantised: Quantised) -> FeatureTable:
     floor_cdb = max(1, round(100 * probing.floor_db))
     drops_db = np.arange(TABLE_KNOTS) * KNOT_SPACING / FeatureTable.positions_per_cdb(floor_cdb) / 100
     knots = np.rint((probing.of_drop(drops_db) - quantised.offsets[0]) / quantised.steps[0])

@@ -4,6 +4,8 @@ header     MCUboot's 32 bytes, marked as not bootable, so that SMP tools take th
 summary    "RISM"; u16 format, features, classes, probes, floor_cdb, rows, columns, bits; u32 notes' size
 notes      for hosts only: see `Notes`. Padded to 4 bytes
 table      the features' 257 knots (i16) and 2 spare bytes, unless floor_cdb is 0
+plan       only in format 2, for adaptive models: u16 max_readings, u16 count, the opening's rows (u16).
+           Padded to 4 bytes. There are then classes + probes + 1 features, and as many scores
 layers     u16 outputs, u16 kind; a table for kind 2; then for every four outputs: four biases (i32),
            their weights (i8) and four multipliers (i32). The layer of kind 0 is the last
 patterns   the codebook's, then the probes', each packed into whole bytes. Padded to 8 bytes
@@ -21,6 +23,7 @@ import numpy as np
 
 from ..support.arrays import Floats, Indices, States, states_from_hex, states_to_hex
 from ..support.errors import InputError
+from .features import MAX_READINGS
 from .integer import (
     LEVEL_MAX,
     TABLE_KNOTS,
@@ -33,6 +36,7 @@ from .integer import (
 )
 
 FORMAT = 1
+ADAPTIVE_FORMAT = 2
 MAGIC = struct.pack("<I", 0x96F3B83D)
 MAX_PATTERN_BYTES = 512
 _HEADER = struct.Struct("<4sIHHIIB11x")
@@ -87,6 +91,27 @@ def notes_end(start: bytes) -> int:
     return NOTES_AT + int(_SUMMARY.unpack_from(start, _HEADER.size)[-1])
 
 
+class SearchPlan(NamedTuple):
+    """What an adaptive model's search needs beside the network, whose last bias holds a reading's cost."""
+
+    pattern_count: int
+    opening: tuple[int, ...]
+    max_readings: int
+
+    def encode(self) -> bytes:
+        count = len(self.opening)
+        return struct.pack(f"<{2 + count}H{count % 2 * 2}x", self.max_readings, count, *self.opening)
+
+    @classmethod
+    def decode(cls, file: BytesIO, classes: int, probes: int) -> Self:
+        max_readings, count = struct.unpack("<2H", _take(file, 4))
+        opening = struct.unpack_from(f"<{count}H", _take(file, in_fours(2 * count)))
+        listed = classes + probes
+        if not (classes and 0 < count < max_readings <= min(MAX_READINGS, listed) and max(opening) < listed):
+            raise InputError("the image's search does not fit its patterns")
+        return cls(classes, opening, max_readings)
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     network: IntegerNetwork
@@ -94,6 +119,12 @@ class Image:
     surface: SurfaceShape | None = None
     patterns: bytes = b""
     """Packed: one for each class, then one for each probe."""
+    plan: SearchPlan | None = None
+
+    @property
+    def format(self) -> int:
+        """The oldest that can hold it, so that older firmware takes what it can run."""
+        return ADAPTIVE_FORMAT if self.plan else FORMAT
 
     def pattern(self, index: int) -> bytes:
         """One packed pattern, or nothing if there is no such."""
@@ -103,10 +134,13 @@ class Image:
     def encode(self) -> bytes:
         sizes, table = self.network.sizes, self.network.feature_table
         check_sizes(sizes)
-        probes = len(self.patterns) // self.surface.pattern_bytes - sizes[-1] if self.surface else 0
-        counts = (sizes[0], sizes[-1], probes, table.floor_cdb if table else 0, *(self.surface or (0, 0, 0)))
-        body = _SUMMARY.pack(b"RISM", FORMAT, *counts, len(self.notes)) + self.notes
+        classes = self.plan.pattern_count if self.plan else sizes[-1]
+        probes = len(self.patterns) // self.surface.pattern_bytes - classes if self.surface else 0
+        probes = sizes[-1] - classes - 1 if self.plan else probes
+        counts = (sizes[0], classes, probes, table.floor_cdb if table else 0, *(self.surface or (0, 0, 0)))
+        body = _SUMMARY.pack(b"RISM", self.format, *counts, len(self.notes)) + self.notes
         body += bytes(-len(body) % 4) + (_encode_table(table.knots) if table else b"")
+        body += self.plan.encode() if self.plan else b""
         for depth, layer in enumerate(self.network.layers, start=1):
             body += _encode_layer(layer, last=depth == len(self.network.layers))
         body += self.patterns
@@ -123,19 +157,22 @@ class Image:
         tag, version, features, classes, probes, floor_cdb, *shape, notes_bytes = _SUMMARY.unpack(
             _take(file, _SUMMARY.size)
         )
-        if (tag, version) != (b"RISM", FORMAT):
-            raise InputError(f"not a risfleet image of format {FORMAT}")
+        if tag != b"RISM" or version not in (FORMAT, ADAPTIVE_FORMAT):
+            raise InputError(f"not a risfleet image of format {FORMAT} or {ADAPTIVE_FORMAT}")
         notes = _take(file, in_fours(notes_bytes))[:notes_bytes]
         table = FeatureTable(floor_cdb, _decode_table(file)) if floor_cdb else None
+        plan = SearchPlan.decode(file, classes, probes) if version == ADAPTIVE_FORMAT else None
         network = IntegerNetwork(_decode_layers(file, features), table)
         check_sizes(network.sizes)
         surface = SurfaceShape(*shape) if shape[-1] else None
         patterns = _take(file, (classes + probes) * (surface.pattern_bytes if surface else 0))
         _take(file, -file.tell() % 8)
-        sound = network.sizes[-1] == classes and floor_cdb < TABLE_POSITIONS and not file.read()
+        outputs = network.sizes[-1]
+        fits = floor_cdb and features == outputs == classes + probes + 1 if plan else outputs == classes
+        sound = fits and floor_cdb < TABLE_POSITIONS and not file.read()
         if not sound or (surface and not surface.is_supported):
             raise InputError("the image's parts do not agree")
-        return cls(network, notes, surface, patterns)
+        return cls(network, notes, surface, patterns, plan)
 
 
 def whole_image(memory: bytes) -> bytes | None:

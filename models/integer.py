@@ -11,8 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..support.arrays import Indices
+from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 
 LEVEL_MAX = 8191
@@ -49,6 +50,14 @@ def check_sizes(sizes: Sequence[int]) -> None:
                 f"the network is {shape}, but a board's memory holds {ARENA_VALUES:,} values for "
                 "a hidden layer's inputs and outputs together; use narrower layers"
             )
+
+
+def in_cdbm(readings_dbm: ArrayLike) -> Indices:
+    """Readings as a board takes them, in hundredths of a dBm."""
+    readings = np.asarray(readings_dbm, np.float64)
+    if not (readings < np.inf).all():
+        raise InputError("a reading is NaN or infinite")
+    return np.asarray(np.rint(np.clip(readings, -327, 327) * 100), np.int16)
 
 
 def look_up(table: Indices, positions: Indices) -> Indices:
@@ -93,9 +102,12 @@ class FeatureTable:
 
     def levels(self, readings_cdbm: Indices) -> Indices:
         """(n, P) from (n, P)."""
-        drop_cdb = readings_cdbm.max(axis=1, keepdims=True).astype(np.int64) - readings_cdbm
+        return self.of_drop(readings_cdbm.max(axis=1, keepdims=True).astype(np.int64) - readings_cdbm)
+
+    def of_drop(self, drop_cdb: Indices | Floats) -> Indices:
+        """The level of a reading that lies a whole number of hundredths of a dB below another."""
         positions = np.minimum(drop_cdb, self.floor_cdb) * self.positions_per_cdb(self.floor_cdb)
-        return look_up(self.knots, positions)
+        return look_up(self.knots, positions.astype(np.int64))
 
 
 @dataclass(frozen=True, eq=False)

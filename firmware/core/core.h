@@ -6,7 +6,8 @@
 
 #include "risfleet.h"
 
-#define RF_FORMAT 1u           /* of images, and of the commands in our own group */
+#define RF_FORMAT 1u           /* of the commands in our own group, and of most images */
+#define RF_ADAPTIVE_FORMAT 2u  /* of the images of adaptive models */
 #define RF_REQUEST_BYTES 2112u /* the longest request with its length and CRC: 1,024 features fit */
 #define RF_DATA_BYTES 512u     /* the longest string in a reply */
 #define RF_REPLY_BYTES (RF_DATA_BYTES + 32u)
@@ -15,6 +16,7 @@
 #define RF_ARENA_VALUES 1536u  /* a layer's inputs and outputs together */
 #define RF_LEVEL_MAX 8191
 #define RF_GUESSES 16u
+#define RF_MAX_READINGS 128u   /* of one search */
 
 static inline uint32_t rf_u16(const uint8_t *at) { return at[0] | (uint32_t)at[1] << 8; }
 static inline int32_t rf_i16(const uint8_t *at) { return (int16_t)rf_u16(at); }
@@ -43,6 +45,8 @@ typedef struct {
     const uint8_t *hash; /* NULL where there is no whole, usable image */
     const uint8_t *start, *feature_table, *layers, *patterns;
     uint32_t bytes, features, classes, probes, floor_cdb;
+    const uint8_t *opening; /* an adaptive model's first rows, as u16; NULL for other models */
+    uint32_t opening_count, max_readings;
     rf_surface surface; /* all zero for a model without patterns */
 } rf_model;
 
@@ -60,9 +64,27 @@ typedef struct {
     int32_t scores[RF_GUESSES];
 } rf_ranking;
 
+typedef struct {
+    const uint16_t *rows;
+    uint32_t count, from; /* the `count` rows, and all from `from` on */
+} rf_left_out;
+
 void rf_load_levels(const rf_model *model, const uint8_t *levels);
 void rf_load_readings(const rf_model *model, const uint8_t *readings_cdbm);
-void rf_run(const rf_model *model, rf_ranking *ranking);
+void rf_load_search(const rf_model *model, const uint16_t *rows, const uint8_t *readings_cdbm,
+                    uint32_t count);
+void rf_run(const rf_model *model, rf_ranking *ranking, const rf_left_out *left_out); /* NULL ranks all */
+
+/* search.c */
+typedef struct {
+    uint32_t count, row; /* after `count` readings, `row` is to be read next, or is the choice if `done` */
+    bool done;
+} rf_search;
+
+void rf_search_forget(void);
+const rf_search *rf_search_now(void); /* NULL where none has begun */
+void rf_search_begin(const rf_model *model, uint32_t checks);
+void rf_search_take(const uint8_t reading_cdbm[2]);
 
 /* cbor.c: a request is one flat map. */
 enum { RF_UINT, RF_NEGATIVE, RF_BYTES, RF_TEXT, RF_ARRAY, RF_MAP, RF_TAG, RF_SIMPLE };
@@ -103,6 +125,7 @@ void rf_read_pattern(void);
 void rf_write_pattern(void);
 void rf_infer(void);
 void rf_decide(void);
+void rf_steer(void);
 void rf_read_image(void);
 
 /* server.c */

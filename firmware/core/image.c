@@ -33,11 +33,26 @@ static uint32_t walk_layers(const uint8_t *image, uint32_t at, uint32_t end, rf_
         uint32_t outputs = rf_u16(image + at), kind = rf_u16(image + at + 2);
         if (!inputs || inputs > RF_MAX_INPUTS || !outputs || kind > RF_TABLE) break;
         at += 4 + (kind == RF_TABLE ? RF_TABLE_BYTES : 0) + rf_fours(outputs) * (inputs + 8);
-        if (kind == RF_SCORES) return outputs == model->classes ? at : 0;
+        if (kind == RF_SCORES) return outputs == (model->opening ? model->features : model->classes) ? at : 0;
         if (inputs + rf_fours(outputs) > RF_ARENA_VALUES) break;
         inputs = rf_fours(outputs);
     }
     return 0;
+}
+
+/* Returns where an adaptive model's plan ends, or 0 if it passes `end` or could lead a search astray. */
+static uint32_t read_plan(const uint8_t *image, uint32_t at, uint32_t end, rf_model *model) {
+    uint32_t listed = model->classes + model->probes;
+    if (at + 4 > end || !model->floor_cdb || !model->classes || model->features != listed + 1) return 0;
+    model->max_readings = rf_u16(image + at);
+    model->opening_count = rf_u16(image + at + 2);
+    model->opening = image + at + 4;
+    at += 4 + rf_fours(2 * model->opening_count);
+    if (at > end || !model->opening_count || model->opening_count >= model->max_readings) return 0;
+    if (model->max_readings > RF_MAX_READINGS || model->max_readings > listed) return 0;
+    for (uint32_t i = 0; i < model->opening_count; i++)
+        if (rf_u16(model->opening + 2 * i) >= listed) return 0;
+    return at;
 }
 
 rf_model rf_image_open(const uint8_t *image, uint32_t capacity, const rf_board *board) {
@@ -45,7 +60,8 @@ rf_model rf_image_open(const uint8_t *image, uint32_t capacity, const rf_board *
     const uint8_t *summary = image + HEADER_BYTES;
     uint32_t body_bytes = rf_u32(image + 12), end = HEADER_BYTES + body_bytes;
     if (rf_u32(image) != RF_IMAGE_MAGIC || body_bytes > capacity - HEADER_BYTES - TRAILER_BYTES) return none;
-    if (!rf_same(summary, "RISM", 4) || rf_u16(summary + 4) != RF_FORMAT) return none;
+    uint32_t format = rf_u16(summary + 4);
+    if (!rf_same(summary, "RISM", 4) || (format != RF_FORMAT && format != RF_ADAPTIVE_FORMAT)) return none;
     if (!is_whole(image, end)) return none;
 
     rf_model model = {
@@ -65,6 +81,7 @@ rf_model rf_image_open(const uint8_t *image, uint32_t capacity, const rf_board *
 
     uint32_t table_at = HEADER_BYTES + SUMMARY_BYTES + rf_fours(notes_bytes);
     uint32_t layers_at = table_at + (model.floor_cdb ? RF_TABLE_BYTES : 0);
+    if (format == RF_ADAPTIVE_FORMAT && !(layers_at = read_plan(image, layers_at, end, &model))) return none;
     uint32_t patterns_at = walk_layers(image, layers_at, end, &model);
     uint32_t used = patterns_at + (model.classes + model.probes) * rf_pattern_bytes(model.surface);
     if (!patterns_at || ((used + 7) & ~7u) != end) return none;

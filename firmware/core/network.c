@@ -2,6 +2,8 @@
  * Signed shifts are taken to be arithmetic, and narrowing to wrap, as on every current compiler. */
 #include "core.h"
 
+#define NO_READING_CDBM (-1000000)
+
 /* Layers write to either end in turn. */
 static union {
     int16_t levels[RF_ARENA_VALUES];
@@ -29,15 +31,36 @@ void rf_load_levels(const rf_model *model, const uint8_t *levels) {
     pad_features(model);
 }
 
+static int16_t level_of_drop(const rf_model *model, int32_t drop_cdb) {
+    int32_t floor_cdb = (int32_t)model->floor_cdb;
+    return look_up(model->feature_table, clip(drop_cdb, 0, floor_cdb) * (16383 / floor_cdb));
+}
+
 void rf_load_readings(const rf_model *model, const uint8_t *readings_cdbm) {
-    int32_t strongest = INT16_MIN, floor_cdb = (int32_t)model->floor_cdb;
+    int32_t strongest = INT16_MIN;
     for (uint32_t i = 0; i < model->features; i++)
         strongest = clip(rf_i16(readings_cdbm + 2 * i), strongest, INT16_MAX);
-    for (uint32_t i = 0; i < model->features; i++) {
-        int32_t below_cdb = clip(strongest - rf_i16(readings_cdbm + 2 * i), 0, floor_cdb);
-        arena.levels[i] = look_up(model->feature_table, below_cdb * (16383 / floor_cdb));
-    }
+    for (uint32_t i = 0; i < model->features; i++)
+        arena.levels[i] = level_of_drop(model, strongest - rf_i16(readings_cdbm + 2 * i));
     pad_features(model);
+}
+
+/* An adaptive model's inputs, as spread_readings in models/features.py makes them. */
+void rf_load_search(const rf_model *model, const uint16_t *rows, const uint8_t *readings_cdbm,
+                    uint32_t count) {
+    int32_t strongest = INT16_MIN, strongest_probe = NO_READING_CDBM;
+    for (uint32_t i = 0; i < count; i++) {
+        int32_t reading = rf_i16(readings_cdbm + 2 * i);
+        if (reading > strongest) strongest = reading;
+        if (reading > strongest_probe && rows[i] >= model->classes) strongest_probe = reading;
+    }
+    for (uint32_t i = 0; i < rf_fours(model->features); i++) arena.levels[i] = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        int32_t reading = rf_i16(readings_cdbm + 2 * i);
+        int32_t drop_cdb = rows[i] >= model->classes ? strongest_probe - reading : 2 * (strongest - reading);
+        arena.levels[rows[i]] = level_of_drop(model, drop_cdb);
+    }
+    arena.levels[model->features - 1] = level_of_drop(model, strongest - strongest_probe);
 }
 
 /* Of equal scores, the earlier ranks first. */
@@ -54,11 +77,17 @@ static void rank(rf_ranking *ranking, uint32_t index, int32_t score) {
     ranking->guesses[place] = index;
 }
 
+static bool is_left_out(const rf_left_out *left_out, uint32_t index) {
+    for (uint32_t i = 0; i < left_out->count; i++)
+        if (left_out->rows[i] == index) return true;
+    return index >= left_out->from;
+}
+
 static inline int32_t rescale(uint32_t sum, const uint8_t *multiplier) {
     return (int32_t)(((int64_t)(int32_t)sum * (int32_t)rf_u32(multiplier) + 0x80000000) >> 32);
 }
 
-void rf_run(const rf_model *model, rf_ranking *ranking) {
+void rf_run(const rf_model *model, rf_ranking *ranking, const rf_left_out *left_out) {
     const uint8_t *at = model->layers;
     const int16_t *in = arena.levels;
     ranking->count = ranking->digest = 0;
@@ -80,7 +109,8 @@ void rf_run(const rf_model *model, rf_ranking *ranking) {
             for (unsigned i = 0; i < 4; i++) {
                 int32_t value = rescale(sums[i] - pairs, at + 4 * i);
                 if (kind == RF_TABLE) out[first + i] = look_up(table, clip(value, -8192, 8191) + 8192);
-                else if (first + i < outputs) rank(ranking, first + i, value);
+                else if (first + i < outputs && !(left_out && is_left_out(left_out, first + i)))
+                    rank(ranking, first + i, value);
             }
         }
         if (kind == RF_SCORES) return;

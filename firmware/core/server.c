@@ -42,6 +42,7 @@ static const struct {
     {RISFLEET, 2, NULL, rf_infer},
     {RISFLEET, 3, NULL, rf_decide},
     {RISFLEET, 4, rf_read_image, NULL},
+    {RISFLEET, 5, NULL, rf_steer},
 };
 
 void rf_serve(unsigned group, unsigned command, bool write) {

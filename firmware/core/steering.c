@@ -27,13 +27,15 @@ static const rf_model *named_model(void) {
 }
 
 void rf_steering_start(void) {
+    rf_search_forget();
     for (size_t i = 0; i < sizeof pattern; i++) pattern[i] = 0;
     rf_port_show(pattern);
 }
 
 void rf_info(void) {
-    rf_put(RF_MAP, 8);
+    rf_put(RF_MAP, 9);
     rf_put_number("risfleet", RF_FORMAT);
+    rf_put_number("image_format", RF_ADAPTIVE_FORMAT);
     rf_put_text("board");
     rf_put_text(rf_this_board->name);
     rf_put_number("rows", surface().rows);
@@ -100,7 +102,7 @@ void rf_infer(void) {
     rf_ranking ranking;
     if (!model || !get_inputs(model, &levels)) return;
     rf_load_levels(model, levels.data);
-    rf_run(model, &ranking);
+    rf_run(model, &ranking, NULL);
     put_ranking(&ranking);
 }
 
@@ -109,14 +111,54 @@ void rf_decide(void) {
     rf_item readings;
     rf_ranking ranking;
     if (!model || !get_inputs(model, &readings)) return;
-    if (!model->floor_cdb || !model->surface.bits) {
-        rf_refuse(RF_ENOTSUP, "the model lacks probe features or patterns");
+    if (!model->floor_cdb || !model->surface.bits || model->opening) {
+        rf_refuse(RF_ENOTSUP, "the model lacks fixed probes or patterns");
         return;
     }
     rf_load_readings(model, readings.data);
-    rf_run(model, &ranking);
+    rf_run(model, &ranking, NULL);
     show_stored(model, ranking.guesses[0]);
     put_ranking(&ranking);
+}
+
+static bool begin_search(const rf_model *model) {
+    rf_item checks;
+    if (model->opening || !rf_get("checks", RF_UINT, &checks)) checks.value = 0;
+    if (!model->floor_cdb || !model->surface.bits) {
+        rf_refuse(RF_ENOTSUP, "the model lacks probes or patterns");
+        return false;
+    }
+    bool is_short = checks.value <= RF_MAX_READINGS && model->features + checks.value <= RF_MAX_READINGS;
+    if (!model->opening && !(is_short && model->probes == model->features &&
+                             model->classes + model->probes <= UINT16_MAX)) {
+        rf_refuse(RF_ENOTSUP, "a search takes 128 readings at most");
+        return false;
+    }
+    rf_search_begin(model, checks.value);
+    return true;
+}
+
+/* `n` counts the readings, of which `x` is the last. With 0 a search begins; a repeat changes nothing. */
+void rf_steer(void) {
+    const rf_model *model = named_model();
+    rf_item count, reading;
+    if (!model) return;
+    if (!rf_get("n", RF_UINT, &count) ||
+        (count.value && !(rf_get("x", RF_BYTES, &reading) && reading.value == 2))) {
+        rf_refuse(RF_EINVAL, "steering needs n and one reading");
+        return;
+    }
+    if (!count.value && !begin_search(model)) return;
+    const rf_search *search = rf_search_now();
+    if (search && !search->done && count.value == search->count + 1) rf_search_take(reading.data);
+    if (!search || count.value != search->count) {
+        rf_refuse(RF_EBADSTATE, "no search is at that reading");
+        return;
+    }
+    show_stored(model, search->row);
+    rf_put(RF_MAP, 2);
+    rf_put_number("index", search->row);
+    rf_put_flag("done", search->done);
 }
 
 /* Lets a host that has no model file learn how to scale its features. */

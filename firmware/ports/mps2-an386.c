@@ -23,6 +23,7 @@ typedef struct {
 } file_label;
 
 #define LABEL ((const file_label *)0x21000000)
+#define SHOWN ((volatile uint8_t *)0x21000800)
 #define FIRST_SLOT ((uint8_t *)0x21001000)
 
 static uint8_t *slot_start(unsigned slot) { return FIRST_SLOT + slot * LABEL->slot_bytes; }
@@ -43,7 +44,10 @@ void rf_port_program(unsigned slot, uint32_t offset, const uint8_t word[RF_WORD_
     for (unsigned i = 0; i < RF_WORD_BYTES; i++) flash[i] &= word[i];
 }
 
-void rf_port_show(const uint8_t *pattern) { (void)pattern; }
+/* An emulated meter sees the pattern through the file. */
+void rf_port_show(const uint8_t *pattern) {
+    for (unsigned i = 0; i < RF_PATTERN_BYTES; i++) SHOWN[i] = pattern[i];
+}
 
 int main(void) {
     const rf_board board = {

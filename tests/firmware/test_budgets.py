@@ -21,9 +21,9 @@ def test_an_image_spends_one_byte_a_weight_and_eight_an_output():
 
 
 @pytest.mark.parametrize("port", ["mps2-an386", "stm32f446"])
-def test_core_and_port_fit_12_kb_of_code_and_8_kb_of_ram(tool, tmp_path, port):
+def test_core_and_port_fit_13_kb_of_code_and_8_kb_of_ram(tool, tmp_path, port):
     tool("arm-none-eabi-gcc")
     code, static, stack = bench.footprint(port, tmp_path)
-    assert code <= 12_000
+    assert code <= 13_000
     assert static + stack <= 8000
     assert 300 < stack < 1024
