@@ -44,6 +44,7 @@ class OpenSourceRis(Board):
     frequency_hz = 5.53e9
     emulator = EmulatedOpenSourceRis
     usb_product = "Open Source RIS"
+    usb_ids = ("0403:6015",)
     ready_line = b"#READY!"
     _fences = (_SERIAL_NUMBER, _SUPPLY_VOLTAGE)
 
@@ -56,7 +57,7 @@ class OpenSourceRis(Board):
         return BoardInfo("OpenSourceRIS", SIDE, SIDE, serial_number=serial_number.decode(), details=details)
 
     def send_pattern(self, states: States) -> None:
-        self.ask(b"!0x%s\n" % states_to_hex(states).encode(), b"#OK")
+        self.ask(b"!0x%s\n" % states_to_hex(states).encode(), b"#OK", ended=False)
 
     def fetch_pattern(self) -> States:
         digits = self.ask(b"?Pattern\n", b"#0X([0-9A-F]{64})")[1]

@@ -28,7 +28,9 @@ def list_(as_json: Json = False) -> None:
         print(json.dumps({"ports": [asdict(found) for found in ports]}))
         return
     for found in ports:
-        driver = f"  (--driver {found.driver})" if found.driver else ""
+        driver = (
+            f"  ({'perhaps ' * (not found.driver_is_certain)}--driver {found.driver})" if found.driver else ""
+        )
         print(f"{found.port:<16} {found.usb_id or '':<10} {found.description}{driver}")
     if not ports:
         print("No serial ports. Plug a board in, or emulate one: risfleet board sim opensourceris --tcp 0")
@@ -41,18 +43,25 @@ def info(port: Port, driver: Driver = "opensourceris", baud: Baud = None, as_jso
 
     from ..hil.drivers import open_board
     from ..hil.patterns import as_hex, picture
+    from ..hil.ports import usb_serial_number
     from ..support.errors import printable
 
     with open_board(port, driver, baud=baud) as board:
-        states = board.read_pattern()
+        states = board.pattern_if_known()
     facts = {"port": port, **asdict(board.info)}
-    facts |= facts.pop("details") | {"pattern": as_hex(states, board.info.state_count)}
+    if adapter := usb_serial_number(port):
+        facts["usb_serial_number"] = adapter
+    facts |= facts.pop("details")
+    facts["pattern"] = None if states is None else as_hex(states, board.info.state_count)
     if as_json:
         print(json.dumps(facts))
         return
     for name, value in facts.items():
         print(printable(f"{name.replace('_', ' '):<15} {'-' if value in ('', None) else value}"))
-    print(picture(states, board.info.columns, board.info.state_count))
+    if states is None:
+        print("This board does not report its pattern.")
+    else:
+        print(picture(states, board.info.columns, board.info.state_count))
 
 
 @app.command("set")
@@ -101,8 +110,10 @@ def set_(
             states = steered_pattern(panel, receiver_deg, transmitter_deg)
         surface.set_pattern(states)
     digits = as_hex(states, surface.state_count)
+    if read_back and not surface.boards[0].read_back:
+        print("note: the board acknowledged the pattern, but cannot read it back", file=sys.stderr)
     if as_json:
-        print(json.dumps({"pattern": digits, "read_back": read_back}))
+        print(json.dumps({"pattern": digits, "read_back": surface.boards[0].read_back}))
     else:
         print(f"{picture(states, surface.columns, surface.state_count)}\n{digits}")
 

@@ -52,7 +52,7 @@ Port = Annotated[
     str,
     typer.Option("--port", metavar="PORT", help="/dev/ttyUSB0, COM5, socket://HOST:N or rfc2217://HOST:N."),
 ]
-Driver = Annotated[str, typer.Option(metavar="NAME", help="opensourceris, smp, or FILE.py:CLASS.")]
+Driver = Annotated[str, typer.Option(metavar="NAME", help="opensourceris, openris, smp, or FILE.py:CLASS.")]
 Baud = Annotated[
     int | None, typer.Option(min=300, max=12_000_000, help="The line's speed, if not the driver's own.")
 ]

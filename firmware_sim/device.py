@@ -15,6 +15,8 @@ class Reply(NamedTuple):
 
     data: bytes = b""
     busy_s: float = 0.0
+    hang_up: bool = False
+    """Then close the connection, if it is over TCP."""
 
 
 @runtime_checkable

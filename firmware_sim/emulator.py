@@ -85,6 +85,10 @@ class Emulator:
             arrived = self.line.advance(now)
         if arrived:
             self._endpoint.write(arrived)
+        if self.line.hang_up_at <= now:
+            self.line.hang_up_at = math.inf
+            if isinstance(self._endpoint, TcpEndpoint):
+                self._endpoint.hang_up()
 
     def _stay_unplugged(self, until: float) -> None:
         self._endpoint.unplug()

@@ -131,7 +131,7 @@ class TcpEndpoint:
         if not self._plugged_in or (self._host and not self._host_has_finished):
             newcomer.close()
             return
-        self._hang_up()
+        self.hang_up()
         newcomer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         newcomer.setblocking(False)
         self._host = newcomer
@@ -141,18 +141,18 @@ class TcpEndpoint:
             with suppress(OSError):
                 self._host.send(data)
 
-    def _hang_up(self) -> None:
+    def hang_up(self) -> None:
         if self._host:
             self._host.close()
         self._host, self._host_has_finished = None, False
 
     def unplug(self) -> None:
-        self._hang_up()
+        self.hang_up()
         self._plugged_in = False
 
     def plug_in(self) -> None:
         self._plugged_in = True
 
     def close(self) -> None:
-        self._hang_up()
+        self.hang_up()
         self._listener.close()

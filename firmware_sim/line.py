@@ -35,6 +35,8 @@ class Line:
         self.injected: Counter[str] = Counter()
         """How often each fault has struck."""
         self.unplugged_until = -math.inf
+        self.hang_up_at = math.inf
+        """When the device closes the connection."""
         self._device = device
         self._random = random_stream(self.faults.seed, "line faults")
         self._byte_s = BITS_PER_BYTE / baud if baud else 0.0
@@ -89,6 +91,8 @@ class Line:
     def _answer(self, reply: Reply, now: float) -> None:
         self._busy_until = now + reply.busy_s
         self._send(self._to_host, reply.data, self._busy_until)
+        if reply.hang_up:
+            self.hang_up_at = max([self._busy_until, *(at for at, _ in self._to_host.in_flight)])
 
     def _send(self, wire: _Wire, data: bytes, now: float) -> None:
         for message in re.findall(rb"[^\n]*\n|[^\n]+", data):

@@ -35,5 +35,6 @@ def ris_board(request: pytest.FixtureRequest) -> Iterator[Board]:
             board = stack.enter_context(open_board(port, driver))
         except RisfleetError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        stack.callback(board.set_pattern, board.read_pattern())
+        if (pattern := board.pattern_if_known()) is not None:
+            stack.callback(board.set_pattern, pattern)
         yield board

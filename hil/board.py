@@ -1,5 +1,6 @@
 """The base of every board driver: retries, reconnection and read-back, written once."""
 
+import math
 import re
 import time
 from abc import ABC, abstractmethod
@@ -15,10 +16,17 @@ from ..support.errors import HardwareError, InputError, LinkFault, LinkLost
 from ..support.system import Closable
 from .serial_link import SerialLink
 
-FIRST_CONTACT_S = 1.2
-"""How long a newly opened port may stay silent: enough for a board that has only just been powered."""
+_BOOT_S = 2.1
+"""Opening its port restarts an Arduino, which then hears nothing for 2 s. The last try begins after that."""
+FIRST_CONTACT_S = 2.3
+"""How long a newly opened port may stay silent."""
+_READ_BACK_TRIES, _READ_BACK_S = 5, 1.0
 _LONGEST_WAIT_S = 2.0
 _REOPEN_PAUSE_S = 0.05
+
+
+class NoReadBack(HardwareError):
+    """The board answers everything but the question for its pattern."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,8 @@ class Board(Closable, ABC):
     """Makes a `firmware_sim.device.Device` that stands in for the board, or a context manager of one."""
     usb_product: ClassVar[str | None] = None
     """The USB product string by which `board list` knows the board."""
+    usb_ids: ClassVar[tuple[str, ...]] = ()
+    """Each as `0403:6015`. Windows gives no product string, so there these suggest the board."""
     ready_line: ClassVar[bytes | None] = None
     """A line that the board sends only when it has restarted."""
     shortest_wait_s: ClassVar[float] = 0.03
@@ -70,13 +80,15 @@ class Board(Closable, ABC):
     def __init__(
         self, port: str, *, baud: int | None = None, read_back: bool = True, patience_s: float = 10.0
     ) -> None:
-        self.read_back = read_back
+        self.read_back = read_back and type(self).fetch_pattern is not Board.fetch_pattern
+        self._unanswered_at: list[float] | None = []
+        """When the board let a read-back pass, until it first answers one."""
         self.patience_s = patience_s
         self.wanted: States | None = None
         """The pattern to put back after a reset. A driver clears it when the board picks its own."""
         self.retries = 0
         self.restorations = 0
-        self._wait_s = 0.25
+        self._wait_s = max(0.25, self.shortest_wait_s)
         self._has_answered = False
         self._give_up_at = 0.0
         self._in_step = self._connected = True
@@ -97,11 +109,15 @@ class Board(Closable, ABC):
 
     def fetch_pattern(self) -> States:
         """Ask the board which pattern it holds."""
-        raise InputError(f"{self.info.name} cannot read its pattern back; set `read_back = false`")
+        raise NoReadBack(f"{self.link.port}: {self.info.name} cannot read its pattern back")
 
     def resynchronise(self) -> None:
         """After a fault, make sure that no reply to an earlier command is still to come."""
         self.identify()
+
+    def check_in(self) -> None:
+        """In place of a read-back, make one exchange that fails if the board has restarted or gone."""
+        self.resynchronise()
 
     @classmethod
     def panel(cls, frequency_hz: float) -> Panel | None:
@@ -119,35 +135,45 @@ class Board(Closable, ABC):
         """The pattern that the board holds, read twice since a reply can be garbled too."""
 
         def fetch_twice() -> States:
-            first = self.fetch_pattern()
-            if not np.array_equal(first, self.fetch_pattern()):
+            first = self._fetch()
+            if not np.array_equal(first, self._fetch()):
                 raise LinkFault("two readings of the pattern differ")
             return first
 
         return self.retry(fetch_twice)
 
+    def pattern_if_known(self) -> States | None:
+        """`read_pattern`, or None from a board that has no read-back, which is then used without."""
+        try:
+            return self.read_pattern()
+        except NoReadBack:
+            self.read_back = False
+            return None
+
     def confirm_pattern(self) -> bool:
         """Whether the board still held the pattern last set. If it did not, it holds it again now."""
         before = self.restorations
-        self.retry(self._restore if self.read_back else self.resynchronise)
+        self.retry(self._restore if self.read_back else self.check_in)
         return self.restorations == before
 
-    def ask(self, request: bytes, reply: bytes) -> re.Match[bytes]:
+    def ask(self, request: bytes, reply: bytes, *, ended: bool = True) -> re.Match[bytes]:
         """Send `request`, and return the first line that ends in the regular expression `reply`.
 
         The time allowed follows the link's round trips, so a lost reply costs little on a fast link.
+        Lines end in LF or CRLF. Without `ended`, the reply counts even if no line ending follows it.
         """
+        wanted = re.compile(b"(?:%s)\r?$" % reply)
         started = time.monotonic()
         deadline = min(started + self._wait_s, max(self._give_up_at, started + self.shortest_wait_s))
         self.link.write(request)
-        while (line := self.link.read_line(deadline)) is not None:
-            if match := re.search(b"(?:%s)$" % reply, line):
+        while (line := self.link.read_line(deadline, None if ended else wanted)) is not None:
+            if match := wanted.search(line):
                 round_trip_s = time.monotonic() - started
                 self._wait_s = max(self.shortest_wait_s, 3 * round_trip_s, self._wait_s / 2)
                 if not self._has_answered:  # From here on it is a slow or lossy link, not a silent port.
                     self._has_answered, self._give_up_at = True, started + self.patience_s
                 return match
-            if line == self.ready_line:
+            if self.ready_line in (line, line.removesuffix(b"\r")):
                 raise LinkFault("the board restarted")
             if time.monotonic() > deadline:
                 break
@@ -179,21 +205,31 @@ class Board(Closable, ABC):
                 return result
 
     def _first_contact(self) -> BoardInfo:
-        self._give_up_at = time.monotonic() + FIRST_CONTACT_S
+        opened_at = time.monotonic()
+        self._give_up_at = self.link.silence_ends = opened_at + _BOOT_S
         while True:
             try:
-                return self.identify()
+                info, self.link.silence_ends = self.identify(), math.inf
+                return info
             except LinkLost as fault:
                 raise HardwareError(
                     f"{self.link.port}: {fault}, so the port is busy or unplugged; "
                     "close any other program that is using it"
                 ) from fault
             except LinkFault as fault:
-                if time.monotonic() >= self._give_up_at:
+                if time.monotonic() < self._give_up_at:
+                    continue
+                if self._give_up_at == opened_at + _BOOT_S:
+                    self._give_up_at = self.link.silence_ends = time.monotonic() + FIRST_CONTACT_S - _BOOT_S
+                else:
                     raise HardwareError(
                         f"{self.link.port}: no answer from a board; check its power, that --port and "
                         "--driver are right, and that no other program is reading the port"
                     ) from fault
+
+    def mark_out_of_step(self) -> None:
+        """After writing to `link` directly: have the next exchange begin by resynchronising."""
+        self._in_step = False
 
     def _recover(self) -> None:
         if self._connected:
@@ -206,14 +242,31 @@ class Board(Closable, ABC):
         self._restore()
 
     def _restore(self) -> None:
-        if self.wanted is None or (self.read_back and np.array_equal(self.fetch_pattern(), self.wanted)):
+        if self.wanted is None or (self.read_back and np.array_equal(self._fetch(), self.wanted)):
             return
         self.restorations += 1
         self._put(self.wanted, self.read_back)
 
+    def _fetch(self) -> States:
+        """`retry` comes here only while the board answers other things, so lasting silence is telling."""
+        try:
+            states = self.fetch_pattern()
+        except LinkFault as fault:
+            if (missed := self._unanswered_at) is not None and not isinstance(fault, LinkLost):
+                missed.append(time.monotonic())
+                if len(missed) >= _READ_BACK_TRIES and missed[-1] - missed[0] >= _READ_BACK_S:
+                    missed.clear()
+                    raise NoReadBack(
+                        f"{self.link.port}: the board answers, but does not report its pattern; use it with "
+                        "--no-read-back, or with `read_back = false` under [site.board]"
+                    ) from None
+            raise
+        self._unanswered_at = None
+        return states
+
     def _put(self, states: States, read_back: bool) -> None:
         self.send_pattern(states)
-        if read_back and not np.array_equal(self.fetch_pattern(), states):
+        if read_back and not np.array_equal(self._fetch(), states):
             raise LinkFault("the pattern read back is not the one sent")
 
     def close(self) -> None:

@@ -3,11 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from ..support.arrays import States
-from ..support.checks import CheckFailed, CheckResult, run_checks
+from ..support.checks import CheckFailed, CheckResult, NotApplicable, run_checks
 from ..support.errors import HardwareError
 from ..support.seeding import random_stream
 from .board import Board
@@ -35,13 +36,15 @@ def check_board(
     try:
         results = run_checks(checks.in_order, on_result)
     finally:
-        restored = run_checks({} if checks.original is None else {"restore": checks.restore}, on_result)
+        restored = run_checks({"restore": checks.restore} if checks.identified else {}, on_result)
     return results + restored
 
 
 class _Checks:
     def __init__(self, board: Board, max_latency_ms: float) -> None:
-        self.original: States | None = None
+        self.identified = False
+        self._original: States | None = None
+        """None if the board has no read-back."""
         self.in_order = {
             "identity": self.identity,
             "read-back": self.read_back,
@@ -61,14 +64,14 @@ class _Checks:
         info = self._board.info
         if (again := self._board.retry(self._board.identify)) != info:
             raise CheckFailed(f"it was {info} at first, and is now {again}")
-        self.original = self._board.read_pattern()
+        self._original, self.identified = self._board.pattern_if_known(), True
         self._board.wanted = None  # The driver must not mend what the checks look for.
         serial = f", serial number {info.serial_number}" if info.serial_number else ""
         return f"{info.name}, {info.rows} x {info.columns}, {info.state_count} states{serial}"
 
     def read_back(self) -> str:
         uniform = [np.full(self._elements, state, np.uint8) for state in range(self._top_state + 1)]
-        return f"{self._verify([*uniform, *(self._random_pattern() for _ in range(16))])} patterns"
+        return self._held([*uniform, *(self._random_pattern() for _ in range(16))], "patterns")
 
     def walking_bits(self) -> str:
         def walk() -> Iterator[States]:
@@ -80,19 +83,24 @@ class _Checks:
                     yield one
                     yield self._top_state - one
 
-        return f"{self._verify(walk())} patterns; each bit of each element changes by itself"
+        return self._held(walk(), "patterns; each bit of each element changes by itself")
 
     def junk(self) -> str:
         for kind, junk in _JUNK.items():
             self._verify([pattern := self._random_pattern()])
             self._board.link.write(junk)
             try:
+                if self._original is None:
+                    self._board.mark_out_of_step()
+                    self._board.retry(partial(self._board.send_pattern, pattern))
+                    continue
                 after = self._board.read_pattern()
             except HardwareError as error:
                 raise HardwareError(f"no recovery from {kind}: {error}") from error
             if not np.array_equal(after, pattern):
                 raise CheckFailed(f"{kind} changed the pattern")
-        return f"recovered from {len(_JUNK)} kinds, with the pattern unchanged"
+        unchanged = "" if self._original is None else ", with the pattern unchanged"
+        return f"recovered from {len(_JUNK)} kinds{unchanged}"
 
     def latency(self) -> str:
         times_ms = []
@@ -113,9 +121,17 @@ class _Checks:
         return detail
 
     def restore(self) -> str:
-        if self.original is not None:
-            self._board.set_pattern(self.original)
+        if self._original is None:
+            self._board.set_pattern(np.zeros(self._elements, np.uint8))
+            raise NotApplicable("its first pattern is unknown, so every element is now in state 0")
+        self._board.set_pattern(self._original)
         return "the pattern is as it was"
+
+    def _held(self, patterns: Iterable[States], what: str) -> str:
+        count = self._verify(patterns)
+        if self._original is None:
+            raise NotApplicable(f"the board does not report its pattern; it acknowledged {count}")
+        return f"{count} {what}"
 
     def _random_pattern(self) -> States:
         return self._random.integers(self._top_state + 1, size=self._elements, dtype=np.uint8)
@@ -143,7 +159,7 @@ class _Checks:
     def _set_and_fetch(self, pattern: States) -> States:
         def attempt() -> States:
             self._board.send_pattern(pattern)
-            return self._board.fetch_pattern()
+            return pattern if self._original is None else self._board.fetch_pattern()
 
         retries = self._board.retries
         held = self._board.retry(attempt)

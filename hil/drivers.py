@@ -44,23 +44,25 @@ class FoundPort:
     usb_id: str | None
     usb_serial_number: str | None
     driver: str | None
-    """The driver whose USB product string this port has."""
+    """The driver whose USB product string this port has or, where the system gives none, whose USB ids."""
+    driver_is_certain: bool = False
+    """False if only the ids match, which other devices may share."""
 
 
 def list_ports() -> list[FoundPort]:
     """Every serial port that the system reports."""
-    found = sorted(comports())
-    drivers: dict[str | None, str] = {}
-    for name in driver_names() if any(port.product for port in found) else ():
+    ports = sorted(comports())
+    by_product: dict[str | None, str] = {}
+    by_id: dict[str | None, str] = {}
+    for name in driver_names() if any(port.vid or port.product for port in ports) else ():
         with suppress(InputError):  # Another package's broken driver must not hide the ports.
-            drivers[find_driver(name).usb_product] = name
-    return [
-        FoundPort(
-            port.device,
-            port.product or port.description,
-            None if port.vid is None else f"{port.vid:04x}:{port.pid:04x}",
-            port.serial_number,
-            drivers.get(port.product) if port.product else None,
-        )
-        for port in found
-    ]
+            driver = find_driver(name)
+            by_product[driver.usb_product] = name
+            by_id |= {usb_id.lower(): name for usb_id in driver.usb_ids}
+    found = []
+    for port in ports:
+        usb_id = None if port.vid is None else f"{port.vid:04x}:{port.pid:04x}"
+        suited = by_product.get(port.product) if port.product else by_id.get(usb_id)
+        description, is_certain = port.product or port.description, bool(suited and port.product)
+        found.append(FoundPort(port.device, description, usb_id, port.serial_number, suited, is_certain))
+    return found

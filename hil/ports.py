@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import sys
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,6 +17,13 @@ from ..support.errors import HardwareError, InputError, RisfleetError
 OPEN_TIMEOUT_S = 1.8
 WRITE_TIMEOUT_S = 2.0
 _NETWORK_SCHEMES = ("socket", "rfc2217")
+PORT_ERRORS: tuple[type[Exception], ...] = (OSError,)
+"""What pyserial raises for a port that has gone. It lets `termios.error` through, which is no `OSError`."""
+if sys.platform != "win32":
+    import termios
+
+    PORT_ERRORS += (termios.error,)
+_OPENING_ERRORS: tuple[type[Exception], ...] = (*PORT_ERRORS, ValueError)
 
 
 def open_port(port: str, baud: int, read_timeout_s: float) -> serial.Serial:
@@ -46,7 +54,7 @@ def open_port(port: str, baud: int, read_timeout_s: float) -> serial.Serial:
         opened.add_done_callback(_close_when_opened)
         remedy = "check the address, and whether the server speaks socket:// or rfc2217://"
         raise HardwareError(f"{port}: no answer; {remedy if scheme else 'plug it in again'}") from None
-    except (OSError, ValueError) as error:
+    except _OPENING_ERRORS as error:
         raise _explain(port, error) from error
     _reduce_latency(connection, scheme)
     return connection
@@ -74,7 +82,7 @@ def _reduce_latency(connection: serial.Serial, scheme: str) -> None:
         borrowed.detach()
     elif not scheme:
         # Cuts an FTDI adapter's 16 ms timer to 1 ms. Only Linux offers it, and not on a pty.
-        with suppress(AttributeError, NotImplementedError, ValueError):
+        with suppress(AttributeError, NotImplementedError, *_OPENING_ERRORS):
             connection.set_low_latency_mode(True)
 
 
@@ -98,29 +106,45 @@ def _explain(port: str, error: Exception) -> RisfleetError:
     return HardwareError(f"{port}: cannot be opened ({text}); plug it in again")
 
 
-def usb_adapters() -> dict[str, str]:
-    """For each port of a USB adapter with a serial number, an identity that outlasts unplugging."""
+def usb_adapters(by: str) -> dict[str, str]:
+    """For each port of a USB adapter, an identity made `by` its serial_number or its location."""
     return {
-        found.device: f"{found.vid}:{found.pid}:{found.serial_number}:{found.interface}"
+        found.device: f"{found.vid}:{found.pid}:{getattr(found, by)}:{found.interface}"
         for found in comports()
-        if found.serial_number
+        if getattr(found, by)
     }
 
 
+def usb_serial_number(port: str) -> str | None:
+    """That of the port's adapter. It tells boards apart that all give the same number of their own."""
+    names = () if "://" in port else (port, os.path.realpath(port))
+    return (
+        next((found.serial_number for found in comports() if found.device in names), None) if names else None
+    )
+
+
 class PortTracker:
-    """Follows the adapter that the user named when it is unplugged and returns under another name."""
+    """Follows the adapter that the user named when it is unplugged and returns under another name.
+
+    Cheap adapters share one serial number or have none. Those are known by the USB socket that they are in,
+    since a twin could otherwise be taken for ours, and the boards behind them may all be number 0.
+    """
 
     def __init__(self, port: str) -> None:
         self._port = port
-        adapters = {} if "://" in port else usb_adapters()
-        identity = adapters.get(port) or adapters.get(os.path.realpath(port))
-        # Cheap adapters share one serial number, and then a twin could be taken for ours.
-        self._identity = identity if list(adapters.values()).count(identity or "") == 1 else None
+        self._known_by: tuple[str, str] | None = None
+        for by in () if "://" in port else ("serial_number", "location"):
+            adapters = usb_adapters(by)
+            identity = adapters.get(port) or adapters.get(os.path.realpath(port))
+            if identity and list(adapters.values()).count(identity) == 1:
+                self._known_by = by, identity
+                break
 
     def current_name(self) -> str:
-        if self._identity is None:
+        if self._known_by is None:
             return self._port
-        names = [name for name, identity in usb_adapters().items() if identity == self._identity]
+        by, ours = self._known_by
+        names = [name for name, identity in usb_adapters(by).items() if identity == ours]
         if len(names) != 1:
-            raise HardwareError(f"{self._port}: unplugged; plug the board in again")
+            raise HardwareError(f"{self._port}: unplugged; plug the board in again, at the same socket")
         return names[0]

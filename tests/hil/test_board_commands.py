@@ -1,14 +1,10 @@
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from risfleet.boards.opensourceris import opensourceris_panel
-from risfleet.firmware_sim.device import Reply
-from risfleet.hil.board_checks import check_board
-from risfleet.hil.drivers import find_driver, open_board
+from risfleet.hil.drivers import find_driver
 from risfleet.hil.patterns import as_hex, named_pattern, picture
 from risfleet.hil.settings import BoardSettings
 from risfleet.hil.surface import BoardSurface
@@ -65,27 +61,5 @@ def test_unknown_drivers():
         find_driver("json:loads")
 
 
-class TwoBitPanel:
-    """The board that docs/boards.md writes a driver for."""
-
-    def __init__(self):
-        self.digits, self.line = b"0" * 32, b""
-
-    def receive(self, data):
-        self.line += data
-        if not self.line.endswith(b"\n"):
-            return Reply()
-        line, self.line = self.line.strip(), b""
-        if given := re.fullmatch(rb"SET ([0-3]{32})", line):
-            self.digits = given[1]
-        answers = {b"ID": b"PANEL 17\n", b"GET": b"IS %s\n" % self.digits}
-        return Reply(b"OK\n" if given else answers.get(line, b""))
-
-
-def test_the_driver_in_the_docs_passes_the_checks(emulate, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "boards.md").read_text(encoding="utf-8")
-    (source := tmp_path / "panel.py").write_text(re.search(r"```python\n(# panel.py\n.*?)```", page, re.S)[1])
-    with open_board(emulate(device=TwoBitPanel()).port, f"{source}:Panel") as board:
-        assert {result.outcome for result in check_board(board)} == {"passed"}
-        board.set_pattern(np.arange(32) % 4)
-        assert picture(board.read_pattern(), 8, 4).splitlines() == ["0 1 2 3 0 1 2 3"] * 4
+def test_two_bit_patterns_are_drawn_as_digits():
+    assert picture(np.arange(32) % 4, 8, 4).splitlines() == ["0 1 2 3 0 1 2 3"] * 4

@@ -1,6 +1,7 @@
 import errno
 import os
 import socket
+import termios
 import time
 from types import SimpleNamespace
 
@@ -90,7 +91,7 @@ def test_lines_are_whole_and_bounded():
 
 
 class Adapter(SimpleNamespace):
-    vid, pid, interface, description = 0x0403, 0x6015, None, "USB serial"
+    vid, pid, interface, location, description = 0x0403, 0x6015, None, None, "USB serial"
 
     def __lt__(self, other):
         return self.device < other.device
@@ -115,3 +116,33 @@ def test_boards_are_known_by_product_string_not_by_the_generic_usb_id(monkeypatc
     monkeypatch.setattr(drivers, "comports", lambda: plugged)
     found = [(port.port, port.usb_id, port.driver) for port in drivers.list_ports()]
     assert found == [("ttyUSB0", "0403:6015", "opensourceris"), ("ttyUSB1", "0403:6015", None)]
+
+
+def test_windows_gives_no_product_string_so_the_usb_id_suggests_the_board(monkeypatch):
+    plugged = [Adapter(device="COM5", serial_number="A", product=None)]
+    plugged.append(Adapter(device="COM6", serial_number="B", product=None, pid=0x6001))
+    monkeypatch.setattr(drivers, "comports", lambda: plugged)
+    found = [(port.driver, port.driver_is_certain) for port in drivers.list_ports()]
+    assert found == [("opensourceris", False), (None, False)]
+
+
+def test_twins_with_one_serial_number_are_known_by_their_usb_socket(monkeypatch):
+    plugged = [Adapter(device=f"ttyUSB{n}", serial_number="0", location=f"1-{n}") for n in (0, 1)]
+    monkeypatch.setattr(ports, "comports", lambda: plugged)
+    tracker = ports.PortTracker("ttyUSB0")
+    plugged[0].device, plugged[1].device = "ttyUSB1", "ttyUSB0"
+    assert tracker.current_name() == "ttyUSB1"
+
+
+def test_a_cable_that_is_pulled_while_the_port_opens(emulate, monkeypatch, patterns):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise termios.error(errno.EIO, "Input/output error")
+
+    emulator = emulate(unplug_s=0.05)
+    with open_board(emulator.port) as board:
+        monkeypatch.setattr(termios, "tcflush", fail_once)
+        emulator.unplug()
+        board.set_pattern(patterns[0])
+    assert termios.tcflush is not fail_once
+    assert (emulator.device.states == patterns[0]).all()
