@@ -25,6 +25,8 @@ from .settings import Site
 from .twin import twin_sweeps
 
 _TRIAL_EXAMPLES = 2000
+_PLENTY = 2
+"""Sweeps for each pattern."""
 _OWN_SHARE = 0.1
 """Among simulated sweeps, the site's own are repeated until there is one to every ten."""
 
@@ -41,6 +43,11 @@ def _shared_trainer(name: TrainerName, network: Mlp, thread: int) -> Trainer:
 def _shared_classifier(model: bytes) -> Classifier:
     """The controllers of one process are all sent the fleet's model."""
     return Classifier(model)
+
+
+def _is_plenty(examples: TrainingSet) -> bool:
+    """Whether fine-tuning needs no trial. That favours the global model, which has seen what is held back."""
+    return isinstance(examples, Practice) and len(examples) >= _PLENTY * examples.features.pattern_count
 
 
 class Learner:
@@ -159,7 +166,7 @@ class Learner:
             return self._fit(weights, examples, settings.model_copy(update={"rounds": rounds}), rng)
 
         examples = self._with_twin(settings.simulated_sweeps)
-        if examples is self._examples and len(examples) > 1:
+        if examples is self._examples and len(examples) > 1 and not _is_plenty(examples):
             # A site with few examples forgets more of what the fleet taught it than it learns, so try first.
             rows = split_samples(self._site, np.arange(len(examples))).rows
             kept, held_back = examples.subset(rows["train"]), examples.subset(rows["test"][:_TRIAL_EXAMPLES])

@@ -32,9 +32,9 @@ _TUNED_FOR_PROBES = (
 )
 _FINE_TUNING = _LOCAL | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
 _ADAPTIVE_LOCAL = _LOCAL | {"rounds": 200, "step": 0.03, "jitter": 0.3}
-_ADAPTIVE = _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128}
+_ADAPTIVE = _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128, "rounds": 100}
 """With 256 beams, these layers and the patterns of 16 × 16 two-bit elements fill a board's slot of 64 kB."""
-_ADAPTIVE_FINE_TUNING = _ADAPTIVE_LOCAL | {"passes": 200.0, "step": 0.02, "simulated_sweeps": 0}
+_ADAPTIVE_FINE_TUNING = _ADAPTIVE_LOCAL | {"passes": 600.0, "simulated_sweeps": 0}
 _USUAL_PATTERNS = 256
 _SIMULATED_SWEEPS = 20_000
 

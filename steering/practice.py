@@ -5,6 +5,7 @@ cross-entropy with such unnormalised targets, exp(score − score of stopping) c
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +14,14 @@ from ..models.features import AdaptiveFeatures
 from ..models.training import Batches
 from ..support.arrays import Floats, Indices
 from .adaptive import AskAgain
-from .runner import RecordedSweeps, run_strategy
-from .strategy import NOTHING, Patterns, Reading, SiteKnowledge
+from .strategy import NOTHING, Reading, SiteKnowledge
 
 _MAX_GAIN_DB = 6.0
 """Larger gains count as this, so that the first steps of a search do not drown out its last."""
 _PROBE_SHARE = 0.25
 """The next probe's target, as a share of the best pattern's: it is read while no pattern is that likely."""
 _STEPS_PER_SEARCH = 6
+_STRAGGLERS = 0.03
 _CURIOSITY = 0.4
 """In practice a reading costs this much of its price, so that the model also sees what lies past stopping."""
 _JITTER_ON_PROBES = 0.25
@@ -92,16 +93,19 @@ class Practice:
         return np.asarray(np.abs(amplitudes + deviations * rng.standard_normal(amplitudes.shape, np.float32)))
 
     def _searches(self, scores: Callable[[Floats], Floats], seen_dbm: Floats) -> Indices:
-        """The rows (n, k) that each search reads, and then `NOTHING`."""
-        features, read = self.features, []
+        """The rows (n, k) that each search reads, and then `NOTHING`.
 
-        def note(patterns: Patterns, _: Reading) -> None:
-            read.append(patterns.rows)
-
+        They are cut short once only a few go on, or once there are moments to spare, since each step costs.
+        """
+        features, each = self.features, np.arange(len(seen_dbm))
         curious = features.model_copy(update={"reading_cost_db": _CURIOSITY * features.reading_cost_db})
-        strategy = AskAgain.by_network(SiteKnowledge(features.pattern_count), curious, scores)
-        run_strategy(strategy, RecordedSweeps(seen_dbm), note)
-        return np.hstack(read)
+        steps = AskAgain.by_network(SiteKnowledge(features.pattern_count), curious, scores).run(len(seen_dbm))
+        read, going = [np.asarray(next(steps))], [len(seen_dbm)]
+        with suppress(StopIteration):
+            while going[-1] > _STRAGGLERS * going[0] and sum(going) < 2 * _STEPS_PER_SEARCH * going[0]:
+                read.append(np.asarray(steps.send(Reading(seen_dbm[each, read[-1].T].T, 0.0))))
+                going.append(int(np.count_nonzero(read[-1] != NOTHING)))
+        return np.column_stack(read)
 
     def _targets(self, amplitudes: Floats, search: Indices, rows: Indices) -> Floats:
         """(n, C + P + 1) for the moments at which `rows` (n, k) had been read of amplitudes[search]."""
