@@ -65,7 +65,7 @@ class ModelTrial:
         score = score or self.score(new)
         if score is None:
             raise RisfleetError(f"the new model was not made for the patterns of site {self._site.name}")
-        bar, rival = old and self.score(old), "the model in use"
+        bar, rival = self.score(old) if old else None, "the model in use"
         if old and bar is None:
             bar = self._without_training(new, score)
             rival = "the best fixed subset, since the model in use does not fit the site's data"
