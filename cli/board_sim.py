@@ -46,6 +46,14 @@ MeterSite = Annotated[str | None, typer.Option(metavar="NAME", help="That scenar
 MeterFault = Annotated[
     Literal["max-hold", "lag", "deaf"] | None, typer.Option(help="Spoil the meter's readings.")
 ]
+SurfaceFault = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="What only the meter can show: stuck (a share), element, row, column, shift_register, "
+        "rotation_deg, mirrored, gain_db, phase_error_deg or seed.",
+    ),
+]
 MeasurementS = Annotated[float, typer.Option(min=0, max=60, help="What a measurement takes.")]
 
 Flash = Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the flash here between runs.")]
@@ -78,6 +86,7 @@ def sim(
     site: MeterSite = None,
     assignments: Assignments = None,
     meter_fault: MeterFault = None,
+    surface_fault: SurfaceFault = None,
     measurement_s: MeasurementS = 0.0,
 ) -> None:
     """Run an emulated board, and a meter that reads it. It prints `ready PORT` once it answers."""
@@ -85,13 +94,20 @@ def sim(
     from ..firmware_sim.emulator import Emulator
     from ..firmware_sim.faults import Faults
 
-    if meter is None and any((scenario, site, assignments, meter_fault, measurement_s)):
+    if meter is None and any((scenario, site, assignments, meter_fault, surface_fault, measurement_s)):
         raise typer.BadParameter("the meter's options need it", param_hint="--meter")
     kind, shape, faults = BoardKind(board), _shape(surface), Faults.from_options(fault or ())
     metered, tiles = None, 1
     if meter is not None:
         from ..firmware_sim.power_meter import MeterServer
-        from ..fleet.bench.emulation import board_shape, emulated_meter, metered_site, site_tiles
+        from ..firmware_sim.surface_faults import SurfaceFaults
+        from ..fleet.bench.emulation import (
+            board_shape,
+            emulated_meter,
+            faulty_surface,
+            metered_site,
+            site_tiles,
+        )
 
         metered = metered_site(kind, scenario, site, shape, chosen_changes(assignments, None))
         shape, tiles = board_shape(metered) if kind.takes("surface") else None, len(site_tiles(metered))
@@ -105,8 +121,13 @@ def sim(
         devices = [stack.enter_context(kind.emulated(flash=file, **options)) for file in files]
         lines = []
         if metered:
-            server = MeterServer(emulated_meter(devices, metered, meter_fault), meter or 0, measurement_s)
+            flaws = SurfaceFaults.from_options(surface_fault or ())
+            server = MeterServer(
+                emulated_meter(devices, metered, meter_fault, flaws), meter or 0, measurement_s
+            )
             lines.append(f"meter {stack.enter_context(server).resource}")
+            if dead := faulty_surface(metered, flaws).dead:
+                lines.append(f"dead {','.join(map(str, dead))}")
         emulators = [
             stack.enter_context(Emulator(device, link=link, tcp_port=port, baud=baud, faults=faults))
             for device, (link, port) in zip(devices, places, strict=True)

@@ -1,51 +1,24 @@
-"""`risfleet hil`: test a board, record sweeps, or steer in closed loop."""
+"""`risfleet hil`: record sweeps, or steer in closed loop. It also gathers the radio tests."""
 
 import json
 import sys
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .checks import Junit, report_checks
-from .options import Assignments, Baud, Driver, Json, Port, RealSite, chosen_scenario
+from . import beam_pattern, radio_tests
+from .bench_options import BenchScenario
+from .options import Assignments, Json, RealSite, chosen_scenario
 
-app = typer.Typer(help="Test a board, record sweeps, or steer in closed loop.", no_args_is_help=True)
-
-BenchScenario = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A TOML file; `risfleet init bench` prints one.")
-]
-
-
-@app.command("test")
-def check(
-    port: Port,
-    driver: Driver = "opensourceris",
-    baud: Baud = None,
-    junit: Junit = None,
-    max_latency_ms: Annotated[float, typer.Option(min=0, help="The limit for a pattern's median.")] = 100.0,
-    as_json: Json = False,
-) -> None:
-    """Check a board's identity, read-back, bits, recovery from junk and latency. Its pattern is put back."""
-    from ..hil.board_checks import check_board
-    from ..hil.drivers import open_board
-    from ..support.checks import CheckResult, write_junit
-    from ..support.errors import HardwareError
-
-    def run(show: Callable[[CheckResult], None]) -> list[CheckResult]:
-        try:
-            board = open_board(port, driver, baud=baud, patience_s=5.0)
-        except HardwareError as error:
-            if junit:
-                write_junit(junit, port, [CheckResult("identity", "failed", str(error))])
-            raise
-        with board:
-            return check_board(board, max_latency_ms, show)
-
-    report_checks(run, port, "risfleet.hil", junit, as_json)
+app = typer.Typer(
+    help="Test or diagnose a board, measure beams, record sweeps, or steer in closed loop.",
+    no_args_is_help=True,
+)
+app.add_typer(radio_tests.app)
+app.add_typer(beam_pattern.app)
 
 
 @app.command()
@@ -115,7 +88,7 @@ def steer(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Without a model: sweep (default), bayes, columns, elements, greedy or FILE.py:CLASS.",
+            help="Without a model: sweep (default), bayes, columns, elements, greedy, free or FILE.py:CLASS.",
         ),
     ] = None,
     on_board: Annotated[

@@ -222,6 +222,12 @@ class Site:
                 panel = replace(panel, rows=rows * board.grid[0], columns=columns * board.grid[1])
         return panel
 
+    def panel_at(self, frequency_hz: float) -> Panel:
+        """The same hardware at another frequency: a pitch that was given in wavelengths keeps its length."""
+        panel, surface = self.panel, self.settings.surface
+        assert surface, "`panel` has checked it"
+        return replace(panel, frequency_hz=frequency_hz, states=surface.panel(frequency_hz).states)
+
     @cached_property
     def calibration(self) -> Calibration | None:
         path, command = self.settings.calibration_file, "risfleet hil diagnose --save"
@@ -233,6 +239,11 @@ class Site:
                 f"{path} is for boards that were mounted another way; `{command}` makes a new one"
             )
         return calibration
+
+    @cached_property
+    def as_drawn(self) -> Site:
+        """With the scenario's own codebook, whatever patterns a table of it was recorded with."""
+        return replace(self, settings=self.settings.without_table())
 
     @cached_property
     def uncalibrated(self) -> Site:

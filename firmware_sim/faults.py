@@ -33,8 +33,12 @@ class Faults(Settings):
     @classmethod
     def from_options(cls, options: Iterable[str]) -> Self:
         """From options such as `drop=0.01` or `drop=0.01,late=0.02`."""
-        pairs = [pair.partition("=") for option in options for pair in option.split(",")]
-        for name, equals, _ in pairs:
-            if not equals:
-                raise InputError(f"--fault {name}: write it as NAME=VALUE, such as drop=0.01")
-        return cls.parse({name.strip(): value.strip() for name, _, value in pairs}, "--fault")
+        return cls.parse(dict(named_values(options, "--fault", "drop=0.01")), "--fault")
+
+
+def named_values(options: Iterable[str], flag: str, example: str) -> list[tuple[str, str]]:
+    pairs = [pair.partition("=") for option in options for pair in option.split(",")]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"{flag} {name}: write it as NAME=VALUE, such as {example}")
+    return [(name.strip(), value.strip()) for name, _, value in pairs]

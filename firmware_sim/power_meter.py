@@ -66,7 +66,9 @@ class _MovingBench:
 class EmulatedMeter:
     """`pattern` returns the states that the surface holds, as seen from the front.
 
-    With a `scene` the receiver moves by `clock`, until it is put somewhere.
+    With a `scene` the receiver moves by `clock`, until it is put somewhere. `relink` gives the link at a
+    frequency in Hz, with the surface turned by an angle in degrees. `shown` is what a faulty surface makes of
+    a pattern.
     """
 
     def __init__(
@@ -77,10 +79,13 @@ class EmulatedMeter:
         seed: int = 0,
         scene: Scene | None = None,
         clock: Callable[[], float] = time.monotonic,
+        relink: Callable[[float, float], SimulatedLink] | None = None,
+        shown: Callable[[States], States] = lambda states: states,
     ) -> None:
         self.measurements = 0
-        self._radio = link.radio
-        self._pattern = pattern
+        self._link, self._radio, self._relink = link, link.radio, relink
+        self._turn_deg = 0.0
+        self._pattern, self._shown = pattern, shown
         self._fault = fault
         self._positions = random_stream(seed, "emulated meter", "positions")
         self._bench = SimulatedBench(link, random_stream(seed, "emulated meter", "channel"))
@@ -109,17 +114,40 @@ class EmulatedMeter:
             r"SIM:POS\?": lambda _: ",".join(f"{value:g}" for value in self._position()),
             r"SIM:LOSS\?": self._score,
             r"SIM:NEXT": lambda _: self.move_receiver(*draw_receivers(self._radio, 1, self._positions)[0]),
+            r"SIM:AZ(IM)?": lambda text: self.swing_receiver(float(text)),
+            r"SIM:TURN": lambda text: self._rearrange(self._link.radio.frequency_hz, float(text)),
+            r"SIM:FREQ": lambda text: self._rearrange(float(text), self._turn_deg),
             r"SIM:GAIN": self._set_gain,
             r"SIM:TRUE\?": lambda _: f"{self.noise_free_dbm():.3f}",
             _IGNORED: lambda _: None,
         }
 
     def move_receiver(self, azimuth_deg: float, elevation_deg: float = 0.0, distance_m: float = 3.0) -> None:
+        self._place_receiver(azimuth_deg, elevation_deg, distance_m)
+        self._bench.move_receiver(*self.receiver)
+
+    def swing_receiver(self, azimuth_deg: float) -> None:
+        """Move it along an arc, while the scatterers stay."""
+        self._place_receiver(azimuth_deg, *self.receiver[1:])
+        self._bench.rearrange(self._link, self.receiver)
+
+    def _place_receiver(self, azimuth_deg: float, elevation_deg: float, distance_m: float) -> None:
         if not (abs(azimuth_deg) <= 90 and abs(elevation_deg) <= 90 and 0.01 <= distance_m <= 1e4):
             raise ValueError("the receiver must be in front of the surface, from 0.01 to 10,000 m away")
         self.receiver = (azimuth_deg, elevation_deg, distance_m)
-        self._bench.move_receiver(*self.receiver)
         self._moving = None
+
+    def _rearrange(self, frequency_hz: float, turn_deg: float) -> None:
+        if self._relink is None:
+            raise ValueError("this meter's link is fixed")
+        link = self._relink(frequency_hz, turn_deg)
+        self._place_receiver(self.receiver[0] + self._turn_deg - turn_deg, *self.receiver[1:])
+        self._link, self._turn_deg = link, turn_deg
+        self._bench.rearrange(link, self.receiver)
+
+    def read_dbm(self) -> float:
+        """What `READ?` answers."""
+        return round(self._level_dbm(fresh=True), 2)
 
     def _position(self) -> Iterable[float]:
         if self._moving is None:
@@ -137,7 +165,7 @@ class EmulatedMeter:
     def noise_free_dbm(self, states: States | None = None) -> float:
         """The true power through `states`, or through the pattern now held. No real meter knows it."""
         bench = self._moving or self._bench
-        bench.set_pattern(self._pattern() if states is None else states)
+        bench.set_pattern(self._shown(self._pattern() if states is None else states))
         return bench.noise_free_dbm() + self._gain_db
 
     def execute(self, line: str) -> str | None:
@@ -159,7 +187,7 @@ class EmulatedMeter:
         return ";".join(str(answer) for answer in answers if answer is not None) or None
 
     def _measure(self, _: str = "") -> None:
-        states, bench = self._pattern(), self._moving or self._bench
+        states, bench = self._shown(self._pattern()), self._moving or self._bench
         bench.set_pattern(np.zeros_like(states) if self._fault == "deaf" else states)
         power_dbm = bench.read_dbm() + self._gain_db
         if self._fault == "lag":

@@ -15,16 +15,23 @@ from ..support.errors import InputError, suggestion
 from .surface import BoardSurface
 
 
-def named_pattern(surface: BoardSurface, text: str, pattern_id: str | None = None) -> States:
-    """The pattern in `text`: `off`, `on`, hex digits, or a file, from which `pattern_id` picks one."""
-    elements, bits = surface.rows * surface.columns, bits_for(surface.state_count)
+def written_pattern(text: str, elements: int, state_count: int) -> States | None:
+    """The pattern if `text` is `off`, `on` or hex digits."""
     if text.lower() in ("off", "on"):
-        return np.full(elements, 0 if text.lower() == "off" else surface.state_count - 1, np.uint8)
+        return np.full(elements, 0 if text.lower() == "off" else state_count - 1, np.uint8)
     if digits := re.fullmatch(r"(?:!?0x(\w*)|([0-9a-f]+))", "".join(text.lower().split())):
-        given, needed = digits[1] or digits[2] or "", -(-elements * bits // 4)
+        given, needed = digits[1] or digits[2] or "", -(-elements * bits_for(state_count) // 4)
         if len(given) != needed:
             raise InputError(f"the pattern has {len(given)} hex digits, but this board takes {needed}")
-        return states_from_hex(given, bits)[:elements]
+        return states_from_hex(given, bits_for(state_count))[:elements]
+    return None
+
+
+def named_pattern(surface: BoardSurface, text: str, pattern_id: str | None = None) -> States:
+    """The pattern in `text`: `off`, `on`, hex digits, or a file, from which `pattern_id` picks one."""
+    elements = surface.rows * surface.columns
+    if (states := written_pattern(text, elements, surface.state_count)) is not None:
+        return states
     patterns = read_patterns(Path(text), elements, surface.state_count).patterns
     if pattern_id is None:
         if len(patterns) > 1:

@@ -51,13 +51,17 @@ def _below_header(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 @contextmanager
-def open_positioner(reference: str, command: str | None = None) -> Iterator[Positioner]:
+def open_positioner(
+    reference: str, command: str | None = None, option: str = "--positioner", command_option: str = "--move"
+) -> Iterator[Positioner]:
     """The function `FILE.py:NAME` or `MODULE:NAME`, or a VISA resource with the SCPI `command` that moves it.
 
-    In the command, `{0}`, `{1}` and so on stand for the coordinates.
+    In the command, `{0}`, `{1}` and so on stand for the coordinates. Messages name the two options.
     """
     if ("::" in reference) != (command is not None):
-        raise InputError("a --positioner that is a VISA resource needs --move, and a function takes none")
+        raise InputError(
+            f"a {option} that is a VISA resource needs {command_option}, and a function takes none"
+        )
     if command is None:
         yield _reporting_failures(load_callable(reference), reference)
         return
@@ -67,17 +71,21 @@ def open_positioner(reference: str, command: str | None = None) -> Iterator[Posi
         instrument.timeout_s = _MOVE_TIMEOUT_S
 
         def move(*position: float) -> None:
-            try:
-                text = command.format(*position)
-            except LookupError, ValueError, AttributeError, TypeError:
-                raise InputError(
-                    f"--move {command!r}: write the coordinates as {{0}} to {{{len(position) - 1}}}"
-                ) from None
+            text = filled_in(command, position, command_option)
             instrument.send([text] if is_query(text) else [text, "*OPC?"])
             if reports_errors and int(number(instrument.send(["*ESR?"])) or 0) & _ERROR_BITS:
-                raise HardwareError(f"{reference} refused {text!r}; check --move, and the positioner's range")
+                raise HardwareError(f"{reference} refused {text!r}; check {command_option}, and its range")
 
         yield move
+
+
+def filled_in(command: str, values: Position, option: str) -> str:
+    try:
+        return command.format(*values)
+    except LookupError, ValueError, AttributeError, TypeError:
+        raise InputError(
+            f"{option} {command!r}: write the coordinates as {{0}} to {{{len(values) - 1}}}"
+        ) from None
 
 
 def _has_event_status(instrument: ScpiInstrument) -> bool:

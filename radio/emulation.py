@@ -1,5 +1,6 @@
 """A simulated site: a surface with its flaws, a transmitter, and a receiver that takes noisy readings."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from functools import partial
@@ -79,7 +80,12 @@ class SimulatedBench:
         self.move_receiver(0.0, 0.0, sum(link.radio.receiver_distance_m) / 2)
 
     def move_receiver(self, azimuth_deg: float, elevation_deg: float, distance_m: float) -> None:
+        self._room_rng = copy.deepcopy(self._rng)
         self._channel = self._link.draw(np.array([[azimuth_deg, elevation_deg, distance_m]]), self._rng)
+
+    def rearrange(self, link: SimulatedLink, receiver: tuple[float, float, float]) -> None:
+        """Take another link or place, among the same scatterers. The pattern must then be set again."""
+        self._link, self._channel = link, link.draw(np.array([receiver]), copy.deepcopy(self._room_rng))
 
     def set_pattern(self, states: States) -> None:
         self._reflection = self._link.reflection(states[None])

@@ -42,7 +42,9 @@ def carries_over(readings: Readings, response: Response) -> bool:
     if np.diff(amplitudes).min() >= 0:
         return bool(np.ptp(amplitudes) > 0)
     half = len(amplitudes) // 2
-    if _related(np.abs(readings.fields(response))[half:-1], readings.errors(response)[half + 1 :], 0.15):
+    fitted = np.abs(readings.fields(response))[half:]
+    # A slow drift ties an error to the next reading as much as to the last.
+    if _related(fitted[:-2] - fitted[2:], readings.errors(response)[half + 1 : -1], 0.08):
         return True
     first = len(amplitudes) // 6  # These patterns were random.
     timely, late = (
@@ -50,7 +52,7 @@ def carries_over(readings: Readings, response: Response) -> bool:
         for lag in (0, 1)
     )
     timely_misfit, late_misfit = (np.square(each.errors(wave_start(each))).sum() for each in (timely, late))
-    return bool(late_misfit < 0.85 * timely_misfit)
+    return bool(late_misfit < 0.85 * min(timely_misfit, first * late.amplitudes.var()))
 
 
 def _related(cause: Floats, effect: Floats, least_slope: float) -> bool:

@@ -1,13 +1,12 @@
 """Records a real site's sweeps: which patterns to read, and into which table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ...controller.collecting import Route
-from ...controller.settings import Site, SiteSettings
+from ...controller.settings import Site
 from ...data.tables import is_one_text_table
 from ...hil.recording import Recording, Watcher
 from ...hil.sweep_log import SweepLog, has_content, patterns_beside
@@ -55,7 +54,11 @@ def collect(
 
 def patterns_to_record(scenario: Scenario, site: Site) -> PatternFile:
     """The site's codebook as the scenario now gives it, and the summed beams that the fleet probes with."""
-    drawn = replace(site, settings=_as_drawn(site.settings))
+    drawn = site.as_drawn
+    if drawn.settings.calibration and site.pattern_file and any(map(has_content, site.settings.data_files)):
+        # A table that was begun before the calibration goes on with its own patterns.
+        is_older = np.array_equal(site.pattern_file.codebook, drawn.uncalibrated.codebook.patterns)
+        drawn = drawn.uncalibrated if is_older else drawn
     names, codebook = site_codebook(drawn)
     if drawn.pattern_file and (drawn.pattern_file.probes or not site.settings.surface):
         return drawn.pattern_file
@@ -65,14 +68,6 @@ def patterns_to_record(scenario: Scenario, site: Site) -> PatternFile:
     named = {f"probe-{number}": probe for number, probe in enumerate(probes, 1)}
     states = np.vstack([codebook, drawn.codebook.probe_patterns(probes)]) if probes else codebook
     return PatternFile(dict(zip([*names, *named], states, strict=True)), named)
-
-
-def _as_drawn(settings: SiteSettings) -> SiteSettings:
-    """The site without its table, and so without the patterns that an earlier recording left."""
-    patterns = settings.patterns
-    if patterns and patterns in map(patterns_beside, settings.data_files) and not has_content(patterns):
-        patterns = None
-    return settings.model_copy(update={"data": None, "patterns": patterns})
 
 
 def _fleet_probes(scenario: Scenario, drawn: Site) -> Sequence[Probe]:
@@ -87,7 +82,7 @@ def _fleet_probes(scenario: Scenario, drawn: Site) -> Sequence[Probe]:
             states = len(site.panel.states) if site.settings.surface else 2
             return list(read_patterns(patterns_beside(data), None, states).probes.values())
     # Sums are searched for among beams, by each site's drawing. Other tables offer only single patterns.
-    sites = [_as_drawn(site) for site in scenario.site if site.surface and site.source != "channels"]
+    sites = [site.without_table() for site in scenario.site if site.surface and site.source != "channels"]
     if drawn.codebook.directions_deg is None or any(not site.settings.board for site in tables.values()):
         return ()
     return _probes_of(planned_features(scenario.model_copy(update={"site": tuple(sites)})))

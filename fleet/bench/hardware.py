@@ -3,9 +3,12 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
+from importlib.metadata import version
+from typing import Any
 
 from ...controller.settings import Site
 from ...controller.steering import choose, steer
@@ -18,7 +21,7 @@ from ...models.runtime import Classifier
 from ...steering.catalogue import find_strategy
 from ...steering.strategy import SiteKnowledge
 from ...support.arrays import States
-from ...support.errors import InputError
+from ...support.errors import HardwareError, InputError
 from ...support.user_code import short_reference
 from ..scenario import Scenario
 
@@ -49,6 +52,35 @@ def open_bench(site: Site) -> Iterator[Bench]:
             _check_fit(surface, (panel.rows, panel.columns, len(panel.states)), "the site's `surface`")
         with open_meter(meter) as power_meter:
             yield Bench(surface, power_meter)
+
+
+@contextmanager
+def pattern_kept(bench: Bench) -> Iterator[None]:
+    """Put the boards' patterns back afterwards, also after a failure or Ctrl-C."""
+    held = [(board, board.read_pattern() if board.read_back else None) for board in bench.surface.boards]
+
+    def put_back() -> None:
+        for board, states in held:
+            if states is not None:
+                board.set_pattern(states)
+
+    try:
+        yield
+    except BaseException:
+        with suppress(HardwareError):  # It must not hide the first failure.
+            put_back()
+        raise
+    put_back()
+
+
+def bench_conditions(site: Site, bench: Bench) -> dict[str, Any]:
+    """When, and with what, a measurement is taken."""
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "risfleet": version("risfleet"),
+        "frequency_hz": site.radio.frequency_hz,
+        "boards": [f"{board.info.name} {board.info.serial_number}".strip() for board in bench.surface.boards],
+    }
 
 
 def _check_fit(surface: BoardSurface, shape: tuple[int, int, int], what: str) -> None:
@@ -95,6 +127,8 @@ def steer_bench(site: Site, bench: Bench, method: Classifier | str = "sweep") ->
     """
     if method == ON_BOARD:
         return _steer_on_board(site, bench)
+    if not isinstance(method, Classifier) and site.settings.surface and site.calibration:
+        site = site.as_drawn  # A table's patterns may be older than the calibration.
     if isinstance(method, Classifier):
         if patterns := method.card.patterns:
             _check_fit(bench.surface, (patterns.rows, patterns.columns, patterns.state_count), "the model")
