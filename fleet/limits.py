@@ -13,6 +13,7 @@ MAX_BATCH_VALUES = 2**29
 
 
 def check_limits(scenario: Scenario) -> None:
+    """Refuse samples, weights, codebooks or batches past this module's limits."""
     training = scenario.training
     for site in scenario.site:
         elements, network = _sizes(scenario, site)

@@ -50,6 +50,7 @@ class BoardSurface(Closable):
         self._on_each(lambda board: board.set_pattern(flat[self._places[board]], read_back=read_back))
 
     def read_pattern(self) -> States:
+        """The states (Q,) that the boards report, as seen from the front."""
         return np.concatenate(self._on_each(lambda board: board.read_pattern()))[self._elements]
 
     def confirm_pattern(self) -> bool:

@@ -35,6 +35,7 @@ class SitePatterns(Settings):
 
     @classmethod
     def of(cls, rows: int, columns: int, state_count: int, patterns: States) -> Self:
+        """From states (C + P, Q)."""
         text = base64.b64encode(patterns.tobytes()).decode()
         return cls(rows=rows, columns=columns, state_count=state_count, states_base64=text)
 
@@ -64,6 +65,7 @@ class ActivationRanges(Settings):
 
     @classmethod
     def spanning(cls, ranges: Sequence[Self]) -> Self:
+        """The least ranges that hold all of `ranges`."""
         low, high = np.min([r.low for r in ranges], axis=0), np.max([r.high for r in ranges], axis=0)
         return cls(low=low.tolist(), high=high.tolist())
 

@@ -53,6 +53,8 @@ _STORED_ORDER = [2, 0, 3, 1]
 
 
 class SurfaceShape(NamedTuple):
+    """A board's elements, and the bits of each one's state."""
+
     rows: int
     columns: int
     bits: int
@@ -78,6 +80,7 @@ class SurfaceShape(NamedTuple):
         return bytes.fromhex(states_to_hex(states, self.bits).ljust(2 * self.pattern_bytes, "0"))
 
     def unpack(self, packed: bytes) -> States:
+        """The states (Q,) that `pack` was given."""
         return states_from_hex(packed.hex(), self.bits)[: self.rows * self.columns]
 
 

@@ -70,6 +70,8 @@ def look_up(table: Indices, positions: Indices) -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class IntegerLayer:
+    """A dense layer whose sums are scaled by `multipliers` / 2³²."""
+
     weights: Indices
     """(inputs, outputs)"""
     bias: Indices
@@ -78,12 +80,14 @@ class IntegerLayer:
     """The activation function, where it is not ReLU. Its middle knot is at zero."""
 
     def values(self, levels: Indices) -> Indices:
+        """(n, outputs) from levels (n, inputs), before the activation."""
         # Exact: every partial sum is a whole number far below 2⁵³, and only floats get BLAS.
         products = (levels.astype(np.float64) @ self.weights.astype(np.float64)).astype(np.int64)
         sums = (products + self.bias).astype(np.int32)
         return np.asarray((sums.astype(np.int64) * self.multipliers + 2**31) >> 32)
 
     def activate(self, values: Indices) -> Indices:
+        """The next layer's levels."""
         if self.table is None:
             return np.clip(values, 0, LEVEL_MAX)
         return look_up(self.table, np.clip(values, -LEVEL_MAX - 1, LEVEL_MAX) + LEVEL_MAX + 1)
@@ -98,6 +102,7 @@ class FeatureTable:
 
     @staticmethod
     def positions_per_cdb(floor_cdb: int) -> int:
+        """How far along the table a hundredth of a dB moves."""
         return (TABLE_POSITIONS - 1) // floor_cdb
 
     def levels(self, readings_cdbm: Indices) -> Indices:
@@ -117,6 +122,7 @@ class IntegerNetwork:
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The number of features, then each layer's outputs."""
         return (len(self.layers[0].weights), *(len(layer.bias) for layer in self.layers))
 
     def scores(self, levels: Indices) -> Indices:

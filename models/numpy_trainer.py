@@ -17,6 +17,8 @@ _LEAST_SCORE = np.float32(-40)
 
 
 class NumpyTrainer:
+    """A `Trainer` that holds only buffers, and so serves one thread."""
+
     def __init__(self, network: Mlp) -> None:
         self._network = network
         self._weights, self._change = np.empty((2, network.weight_count), np.float32)

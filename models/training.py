@@ -54,6 +54,7 @@ class Examples:
 
     @property
     def features(self) -> Floats:
+        """(n, F)"""
         return self._inputs[:, :-1]
 
     def subset(self, rows: Indices) -> Examples:
@@ -84,6 +85,8 @@ class Trainer(Protocol):
 
 
 class Schedule(Settings):
+    """The number of rounds, and the step size, momentum and noise in them."""
+
     rounds: int = Field(ge=0, le=1_000_000)
     step: float = Field(gt=0, le=100)
     """α, the size of a local step."""

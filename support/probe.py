@@ -26,6 +26,7 @@ class Probe(Settings):
 
     @classmethod
     def single(cls, pattern: int) -> Self:
+        """The probe that is the codebook pattern of this index."""
         return cls(beams=(pattern,), phases_deg=(0,))
 
     @property
