@@ -27,8 +27,6 @@ _LEVELS_COPIED = 16_000_000
 class Draws:
     """M likely sweeps for each of n receivers, of K patterns of which C are the codebook."""
 
-    hypotheses: Indices
-    """(n, M)"""
     weights: Floats
     """(n, M), with a sum of 1 for each receiver."""
     expected: Floats
@@ -53,6 +51,7 @@ class Posterior:
         normal = random_stream(0, "posterior").standard_normal
         self._errors = normal((draws, len(shared)), np.float32) @ shared
         self._errors += normal(self._errors.shape, np.float32) * np.sqrt(hypotheses.own_variance)
+        self._errors *= np.exp(hypotheses.tail * normal((draws, 1), np.float32))
         self._noise = normal((draws, most_readings), np.float32) * hypotheses.noise_variance**0.5
         self._marks = (np.arange(draws, dtype=np.float32) + 0.5) / draws
 
@@ -84,7 +83,7 @@ class Posterior:
         sweeps += expected[..., codebook]
         variances = np.maximum(self._covariance.diagonal() - np.square(carried).sum(axis=1), 1e-9)
         weights /= weights.sum(axis=1, keepdims=True)
-        return Draws(drawn, weights, expected, scales, variances + hypotheses.noise_variance, sweeps)
+        return Draws(weights, expected, scales, variances + hypotheses.noise_variance, sweeps)
 
     def _fit(self, seen: Floats, predicted: Floats) -> tuple[Floats, Floats, Floats]:
         """Each hypothesis's log weight, u, and ν + misfit, all (n, H), of `seen` (n, t, 1) and (n, t, H)."""
