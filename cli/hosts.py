@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..support.errors import InputError, Interrupted
-from . import options
+from . import live, options
 from .run import show_run
 
 app = typer.Typer()
@@ -39,6 +39,13 @@ def serve(
     seed: options.Seed = None,
     assignments: options.Assignments = None,
     resume: options.Resume = False,
+    is_live: Annotated[
+        bool, typer.Option("--live", help="Operate, as `live` does: show a page, and train when a site asks.")
+    ] = False,
+    duration_s: live.Duration = None,
+    port: live.PagePort = None,
+    host: live.PageHost = "127.0.0.1",
+    host_names: live.HostNames = None,
     as_json: options.Json = False,
 ) -> None:
     """Be the parameter server for controllers that run elsewhere. It needs no site's data."""
@@ -49,6 +56,18 @@ def serve(
         scenario, assignments, seed, algorithm=algorithm, recipe=recipe, rounds=rounds
     )
     logging.getLogger("risfleet").setLevel(logging.INFO)
+    if is_live:
+        from ..live.launch import serve_live
+
+        operation = live.chosen_operation(scenario, duration_s, resume, host, port, host_names)
+        live.show_operation(
+            lambda: serve_live(chosen, bind, out, operation, keys=keys), operation, out, as_json
+        )
+        return
+    if (duration_s, port, host, host_names or None) != (None, None, "127.0.0.1", None):
+        raise InputError(
+            "--duration-s, --port, --host and --host-name need --live; the server's port is in --bind"
+        )
     show_run(
         chosen,
         out,
@@ -65,9 +84,14 @@ def controller(
     keys: Keys = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the site's model here.")] = None,
     steer: Annotated[
-        bool, typer.Option("--steer", help="Also steer the surface, without end, with or without the server.")
+        bool, typer.Option("--steer", help="Also hold the link, without end, with or without the server.")
     ] = False,
-    pause_s: Annotated[float, typer.Option(min=0, max=86_400, help="The wait between decisions.")] = 1.0,
+    pause_s: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=86_400, help="In place of tracking, let the model search after each such wait."
+        ),
+    ] = None,
     seed: options.Seed = None,
     assignments: options.Assignments = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each decision as a line of JSON.")] = False,
@@ -82,6 +106,12 @@ def controller(
         if not steer:
             take_part(chosen, site, connect, keys=keys, out=out)
             logging.getLogger("risfleet").info("the run has finished")
+            return
+        if pause_s is None:
+            from ..live.site_host import operate_site
+
+            with closing(operate_site(chosen, site, connect, keys=keys, out=out)) as healths:
+                live.show_healths(healths, as_json)
             return
         with closing(
             steer_and_take_part(chosen, site, connect, keys=keys, out=out, pause_s=pause_s)
@@ -131,15 +161,27 @@ def keys(
 
 @app.command()
 def status(
-    connect: Connect,
+    connect: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="A server, such as tcp://HOST:5555, or a page. Default: that of `live`."
+        ),
+    ] = None,
     keys: Keys = None,
     timeout_s: Annotated[float, typer.Option(min=0.1, max=3600, help="How long to wait.")] = 5.0,
     as_json: options.Json = False,
 ) -> None:
-    """Show a live server's round, and each site's state, dual and accuracy."""
+    """Show a running fleet: each site's part in the training or, if it operates, its link and alarms."""
     from ..fleet.hosts.status import fleet_status, status_text
+    from ..live.messages import OPERATING
+    from ..live.status import DEFAULT_PAGE, figures_text, is_page, live_figures
 
-    report = fleet_status(connect, keys=keys, timeout_s=timeout_s)
-    print(
-        json.dumps({"format": 1, **report.model_dump(exclude={"kind"})}) if as_json else status_text(report)
-    )
+    url = connect or DEFAULT_PAGE
+    report = None if is_page(url) else fleet_status(url, keys=keys, timeout_s=timeout_s)
+    if report is None or report.phase.startswith(OPERATING):
+        figures = live_figures(url, keys=keys, timeout_s=timeout_s)
+        print(json.dumps(figures) if as_json else figures_text(figures))
+    elif as_json:
+        print(json.dumps({"format": 1, **report.model_dump(exclude={"kind"})}))
+    else:
+        print(status_text(report))

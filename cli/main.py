@@ -9,12 +9,13 @@ from typing import Annotated
 import typer
 
 from ..support.errors import RisfleetError
-from . import board, compare, conformance, flash, hil, hosts, meter, run, uplink
+from . import board, compare, conformance, flash, hil, hosts, live, meter, run, uplink
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(run.app)
+app.add_typer(live.app)
 app.add_typer(compare.app)
 app.add_typer(hosts.app)
 app.add_typer(conformance.app, name="conformance")

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from ..fleet.scenario import Scenario
 
 DEFAULT_SCENARIO = "four-surfaces"
-SCENARIO_HELP = "A TOML file, or a built-in: four-surfaces, beams, campus, city, bench, secure-uplink."
+SCENARIO_HELP = (
+    "A TOML file, or a built-in: four-surfaces, beams, atrium, campus, city, bench, secure-uplink."
+)
 
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
 Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]

@@ -12,7 +12,7 @@ from ..fleet.live_settings import LiveSettings
 _BLOCK_S = 0.5
 _USUAL_S = 60.0
 _DIP_DB, _DIP_BLOCKS = 4.0, 4
-_STEP_DB, _STEP_READINGS = 3.0, 8
+_STEP_DB, _STEP_READINGS, _STEP_HOLDS_S = 3.0, 8, 10.0
 _UNSETTLED_S, _UNSETTLED_SHARE = 20.0, 0.5
 _FROZEN_READINGS = 300
 _WORSE_DB, _WORSE_DIP_SHARE = 4.0, 0.15
@@ -67,8 +67,8 @@ class LinkWatch:
         self._began_s = self._up_s = self._settled_s = 0.0
         self._last_dbm: deque[float] = deque(maxlen=2 * _STEP_READINGS)
         self._same_readings = 0
-        self._step: tuple[float, float, float] | None = None
-        """When the level last fell at once, from what, and to what."""
+        self._step: tuple[float, float] | None = None
+        """When the level last fell at once, and from what."""
         self._change: str | None = None
 
     def add(self, time_s: float, power_dbm: float, is_searching: bool) -> None:
@@ -118,16 +118,16 @@ class LinkWatch:
         last_dbm = list(self._last_dbm)
         before_dbm, after_dbm = last_dbm[:_STEP_READINGS], last_dbm[_STEP_READINGS:]
         if median(before_dbm) - max(after_dbm) >= _STEP_DB:
-            self._step = time_s, median(before_dbm), max(after_dbm)
+            self._step = time_s, median(before_dbm)
 
     def _check_step(self, block: Block) -> None:
         """Walking changes the level slowly, and a blockage ends. Dead elements do neither."""
         if self._step is None or block.end_s < self._step[0] + _BLOCK_S:
             return
-        fell_s, from_dbm, _ = self._step
-        if block.top_dbm > from_dbm - _STEP_DB / 2 or self.lost:
+        fell_s, from_dbm = self._step
+        if not _STEP_DB / 2 < from_dbm - block.top_dbm < self._settings.lost_db:
             self._step = None
-        elif block.end_s - fell_s >= self._settings.lost_after_s + 2 * _BLOCK_S:
+        elif block.end_s - fell_s >= max(_STEP_HOLDS_S, self._settings.lost_after_s):
             self._step = None
             self._change = f"the level fell by {from_dbm - block.top_dbm:.0f} dB at once, and has stayed down"
 

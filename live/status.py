@@ -23,16 +23,13 @@ def is_page(url: str) -> bool:
 
 def live_figures(url: str, *, keys: Path | str | None = None, timeout_s: float = 5.0) -> dict[str, Any]:
     """What /api/status serves. `url` is the page's, or the one that controllers connect to."""
-    figures: dict[str, Any]
     if not is_page(url):
-        figures = json.loads(
-            decode_figures(ask_server(url, encode(EXCHANGE, Look()), keys, timeout_s))[1].text
-        )
-        return figures
+        _, answer = decode_figures(ask_server(url, encode(EXCHANGE, Look()), keys, timeout_s))
+        return dict(json.loads(answer.text))
     page = url.partition("#")[0].rstrip("/")
     try:
         with build_opener(ProxyHandler({})).open(f"{page}/api/status", timeout=timeout_s) as response:
-            figures = json.loads(response.read(_MAX_BYTES))
+            figures = dict(json.loads(response.read(_MAX_BYTES)))
         if "simulated_clock" not in figures:
             raise ValueError("that is another program's page")
     except (OSError, ValueError, TypeError, HTTPException) as error:

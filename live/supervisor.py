@@ -84,7 +84,7 @@ class Supervisor:
         self._trained_s = -math.inf
 
     def hear(self, health: Health, now_s: float) -> None:
-        view = self.sites[health.site]
+        view = self.sites.get(health.site) or self.sites.setdefault(health.site, SiteView(health))
         before, is_first = view.health, view.heard_s is None
         view.health, view.heard_s = health, now_s
         view.recent.append((now_s, health.power_dbm, health.lowest_dbm, health.direction_deg))
@@ -137,7 +137,11 @@ class Supervisor:
         if isinstance(models, str):
             self._note(now_s, None, "training", f"training {self.trainings} has failed: {models}")
             return
-        steering = {name: model for name, model in models.items() if self.is_present(self.sites[name])}
+        steering = {
+            name: models[name]
+            for name, view in self.sites.items()
+            if name in models and self.is_present(view)
+        }
         self._note(now_s, None, "training", f"training {self.trainings} has ended")
         if steering:
             self.rollout = Rollout(steering, self._askers(), self._settings.probation_s + _SWITCH_S, now_s)

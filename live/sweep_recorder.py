@@ -15,7 +15,7 @@ type Sweep = dict[int, float]
 _PART_OF_A_SWEEP, _NEAREST = 40, 24
 _BURST = 3
 """With the reading that ends it, a burst takes the surface from the tracker for about 0.13 s."""
-_STILL_READINGS = 8
+_STILL_READINGS = 4
 _MOVED_DB = 1.5
 
 

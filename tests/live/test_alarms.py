@@ -44,7 +44,7 @@ def test_a_link_is_lost_until_it_is_back_however_long_that_takes():
 
 
 def test_a_level_that_falls_at_once_and_stays_is_a_change():
-    assert findings(lambda time_s: -5 * (time_s > 20)) == {"change": pytest.approx((27, 27), abs=1)}
+    assert findings(lambda time_s: -5 * (time_s > 20)) == {"change": pytest.approx((30, 30), abs=1)}
 
 
 def test_so_is_searching_without_end():
