@@ -7,7 +7,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .benches import flash, steer
+    from .benches import diagnose, flash, steer
     from .fleet.scenario import Scenario
     from .fleet.scenario_files import load_scenario
     from .hil.drivers import open_board
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     __version__: str
 
 _NAMES_IN = {
-    "benches": "flash steer",
+    "benches": "diagnose flash steer",
     "fleet.scenario": "Scenario",
     "fleet.scenario_files": "load_scenario",
     "hil.drivers": "open_board",
@@ -46,6 +46,7 @@ __all__ = [
     "Scenario",
     "Strategy",
     "compare",
+    "diagnose",
     "evaluate",
     "flash",
     "load_run",

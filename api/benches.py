@@ -1,4 +1,4 @@
-"""Flashing and steering from a notebook."""
+"""Flashing, steering and diagnosis from a notebook."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Any, overload
 from numpy.typing import ArrayLike
 
 from .controller import steering
-from .fleet.bench.hardware import Steered, open_bench, real_site, steer_bench
+from .fleet.bench.diagnosis import SiteDiagnosis, diagnose_site
+from .fleet.bench.hardware import Steered, bench_conditions, open_bench, pattern_kept, real_site, steer_bench
 from .fleet.scenario_files import ScenarioSource, load_scenario
 from .hil import flashing
 from .hil.readings import Meter, Surface
@@ -54,3 +55,12 @@ def steer(first: Any, second: Any = "sweep", meter: Any = None, /, *, site: str 
     )
     with open_bench(chosen) as bench:
         return steer_bench(chosen, bench, method)
+
+
+def diagnose(
+    scenario: ScenarioSource, *, site: str | None = None, readings: int | None = None
+) -> SiteDiagnosis:
+    """Find a bench's dead elements by radio. It gives `dead`, `gains`, `passed` and `save_calibration`."""
+    chosen = real_site(load_scenario(scenario), site)
+    with open_bench(chosen) as bench, pattern_kept(bench):
+        return diagnose_site(chosen, bench, bench, readings, bench_conditions(chosen, bench))

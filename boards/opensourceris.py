@@ -43,6 +43,10 @@ class OpenSourceRis(Board):
 
     frequency_hz = 5.53e9
     emulator = EmulatedOpenSourceRis
+    # Each column has two 74HC595, one for its upper half and one for its lower.
+    shift_registers = tuple(
+        range(top * SIDE + column, (top + 8) * SIDE, SIDE) for column in range(SIDE) for top in (0, 8)
+    )
     usb_product = "Open Source RIS"
     usb_ids = ("0403:6015",)
     ready_line = b"#READY!"

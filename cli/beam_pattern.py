@@ -84,8 +84,8 @@ def pattern(
                 beams, conditions = rig.measure(chosen, wanted or ["steer 0"], folder / "pattern.csv", show)
         geometry = Geometry(elevation_deg, distance_m, turntable, zero_deg, reverse)
         compared = [geometry.compared(chosen, beam) for beam in beams]
-        if settings.surface is None:
-            notes.append("give the site a `surface` and its `patterns` to see the simulated beam too")
+        if not any(beam.simulated for beam in compared):
+            notes.append("give the site a `surface` and the table's `patterns` to see the simulated beam too")
         sections = beam_sections(compared, notes)
         write_atomically(report := folder / "report.html", beams_page(chosen.name, sections, conditions))
         values = {"beams": beams_json(compared), "notes": notes, "report": str(report)}

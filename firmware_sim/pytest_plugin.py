@@ -27,6 +27,11 @@ def ris_board(request: pytest.FixtureRequest) -> Iterator[Board]:
     from .device import BoardKind
     from .emulator import Emulator
 
+    if {"ris_bench", "ris_meter"} & set(request.fixturenames) or request.config.getoption(
+        "--ris-scenario", None
+    ):
+        yield request.getfixturevalue("ris_bench").surface.boards[0]  # The one that the meter reads.
+        return
     port, driver = request.config.getoption("--ris-port"), request.config.getoption("--ris-driver")
     with ExitStack() as stack:
         try:

@@ -68,6 +68,8 @@ class Board(Closable, ABC):
     """The frequency that the board is made for."""
     emulator: ClassVar[Callable[..., Any] | None] = None
     """Makes a `firmware_sim.device.Device` that stands in for the board, or a context manager of one."""
+    shift_registers: ClassVar[tuple[range, ...]] = ()
+    """The elements that each drives, so that `hil diagnose` can name one that has failed."""
     usb_product: ClassVar[str | None] = None
     """The USB product string by which `board list` knows the board."""
     usb_ids: ClassVar[tuple[str, ...]] = ()

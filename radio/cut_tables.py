@@ -18,6 +18,7 @@ from ..support.errors import InputError, suggestion
 from .beam_cuts import Cut
 
 LEAST_ANGLES = 5
+_HEADINGS = ["angle_deg", "frequency_hz", "pattern", "power_dbm"]
 MAX_FREQUENCIES = 64
 
 
@@ -26,12 +27,14 @@ class MeasuredBeam:
     pattern: str
     frequency_hz: float | None
     cut: Cut
+    is_foreign: bool = False
+    """It is from someone else's table, so its name need not mean the codebook's pattern of that name."""
 
 
 def beams_csv(beams: Sequence[MeasuredBeam]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["angle_deg", "frequency_hz", "pattern", "power_dbm"])
+    writer.writerow(_HEADINGS)
     for beam in beams:
         # A spreadsheet would take such a name for a formula.
         name = "'" * (beam.pattern[:1] in "=+-@" and number(beam.pattern) is None) + beam.pattern
@@ -67,7 +70,7 @@ def read_beams(
         notes.append(
             f"drew {patterns[0]}, the strongest of {len(set(names)):,} patterns; --pattern picks others"
         )
-    beams = []
+    beams, is_foreign = [], [field.heading for field in readings.fields] != _HEADINGS[:2]
     for pattern in patterns:
         if not (own := names == label(pattern)).any():
             known = suggestion(pattern, dict.fromkeys(names.tolist()))
@@ -77,7 +80,9 @@ def read_beams(
         for frequency_hz in np.unique(frequencies_hz[read]).tolist():
             kept = read & (frequencies_hz == frequency_hz)
             beams.append(
-                MeasuredBeam(pattern, frequency_hz or None, _averaged(angles_deg[kept], own_dbm[kept]))
+                MeasuredBeam(
+                    pattern, frequency_hz or None, _averaged(angles_deg[kept], own_dbm[kept]), is_foreign
+                )
             )
         if not read.any() or min(len(beam.cut.angles_deg) for beam in beams) < LEAST_ANGLES:
             raise InputError(f"{readings.source}: pattern {pattern} is read at under {LEAST_ANGLES} angles")

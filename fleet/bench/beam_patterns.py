@@ -74,7 +74,7 @@ class Geometry:
         step = -1 if self.reverse else 1
         cut = Cut(step * (beam.cut.angles_deg - self.zero_deg)[::step], beam.cut.power_dbm[::step])
         simulated = None
-        if site.settings.surface:
+        if site.settings.surface and (site.pattern_file or not beam.is_foreign):
             states, aim_deg = site_pattern(site, beam.pattern)
             arc = Arc(
                 aim_deg if self.elevation_deg is None else self.elevation_deg,

@@ -57,7 +57,7 @@ def open_bench(site: Site) -> Iterator[Bench]:
 @contextmanager
 def pattern_kept(bench: Bench) -> Iterator[None]:
     """Put the boards' patterns back afterwards, also after a failure or Ctrl-C."""
-    held = [(board, board.read_pattern() if board.read_back else None) for board in bench.surface.boards]
+    held = [(board, board.pattern_if_known()) for board in bench.surface.boards]
 
     def put_back() -> None:
         for board, states in held:
