@@ -1,5 +1,6 @@
 """Reads an MLP from an ONNX file, and checks the reading against onnxruntime."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,15 @@ from ..support.seeding import random_stream
 from .card import ModelCard
 from .dense import Activation, Affine, Dense, float_scores, layer_sizes
 from .integer import check_sizes
+from .onnx_quantised import QUANTISERS
 from .onnx_trace import FLOAT_TYPES, Ranked, trace
 from .runtime import open_session
 
 MAX_FILE_BYTES = 100_000_000
 MAX_FIXED_BATCH = 65_536
 _CHECKED_SAMPLES = 64
+_SAFE_IR_VERSION, _SAFE_OPSET = 10, 21
+_QUANTISED_TOLERANCE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class ImportedModel:
     labels: list[Any] | None
     """What the model calls its classes, if not 0, 1, 2…"""
     card: ModelCard | None
+    run_quantised: Callable[[Floats], Floats] | None = None
+    """If the file was already quantised, its own scores (n, C), which `layers` only come near."""
 
 
 def import_onnx(path: Path) -> ImportedModel:
@@ -36,6 +42,7 @@ def import_onnx(path: Path) -> ImportedModel:
     content = read_bytes(path, MAX_FILE_BYTES)
     try:
         model = _parse(content, path.parent)
+        _suit_runtime(model)
         _drop_zip_maps(model.graph)
         source = _only_input(model)
         result = trace(model, source.name, start := _input_tensor(source))
@@ -46,16 +53,19 @@ def import_onnx(path: Path) -> ImportedModel:
         layers = (*result.scores.layers, Dense(result.scores.weights, result.scores.bias))
         if not all(np.isfinite(layer.weights).all() and np.isfinite(layer.bias).all() for layer in layers):
             raise InputError("some of its weights are not finite; its training may have diverged")
-        _check_against_runtime(model, source, start, result, layers)
+        is_quantised = any(node.op_type in QUANTISERS for node in model.graph.node)
+        run = _check_against_runtime(model, source, start, result, layers, is_quantised)
         layers = _without_final_squashing(layers, result.scores.bare_activation)
-        check_sizes(layer_sizes(layers))
+        if not is_quantised:
+            check_sizes(layer_sizes(layers))
         classes = len(layers[-1].bias)
         if result.labels and len(result.labels) != classes:
             raise InputError(f"it has {len(result.labels)} labels for {classes} scores")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     card = ModelCard.from_metadata({entry.key: entry.value for entry in model.metadata_props}, str(path))
-    return ImportedModel(layers, None if result.labels == list(range(classes)) else result.labels, card)
+    labels = None if result.labels == list(range(classes)) else result.labels
+    return ImportedModel(layers, labels, card, run if is_quantised else None)
 
 
 def _parse(content: bytes, folder: Path) -> onnx.ModelProto:
@@ -81,6 +91,35 @@ def _parse(content: bytes, folder: Path) -> onnx.ModelProto:
     except (onnx.checker.ValidationError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"its weights are damaged: {error}") from error
     return inliner.inline_local_functions(model) if model.functions else model
+
+
+def _suit_runtime(model: onnx.ModelProto) -> None:
+    """New exporters state versions that onnxruntime has yet to take, mostly for operators that are old."""
+    model.ir_version = min(model.ir_version, _SAFE_IR_VERSION)
+    for entry in model.opset_import:
+        if entry.domain not in ("", "ai.onnx") or entry.version <= _SAFE_OPSET:
+            continue
+        known = onnx.defs.onnx_opset_version()
+        candidates = range(min(entry.version, known), _SAFE_OPSET, -1)
+        newest = next(filter(_runtime_takes, candidates), _SAFE_OPSET)
+        standard = {node.op_type for node in model.graph.node if onnx.defs.has(node.op_type)}
+        if entry.version > known or any(
+            onnx.defs.get_schema(name, entry.version).since_version > newest for name in standard
+        ):
+            raise InputError(
+                f"its opset, {entry.version}, is newer than the {newest} that this onnxruntime takes; "
+                f"export it with opset {newest} or lower, as with PyTorch's opset_version={newest}"
+            )
+        entry.version = newest
+
+
+def _runtime_takes(opset: int) -> bool:
+    text = f'<ir_version: {_SAFE_IR_VERSION}, opset_import: ["": {opset}]> g (float x) => (y) {{y = Relu(x)}}'
+    try:
+        open_session(onnx.parser.parse_model(text).SerializeToString())
+    except InputError:
+        return False
+    return True
 
 
 def _drop_zip_maps(graph: onnx.GraphProto) -> None:
@@ -122,8 +161,12 @@ def _check_against_runtime(
     start: Affine,
     result: Ranked,
     layers: tuple[Dense, ...],
-) -> None:
-    """Both the scores and the first output's choice must match, on random inputs small and large."""
+    is_quantised: bool,
+) -> Callable[[Floats], Floats]:
+    """Both the scores and the first output's choice must match, on random inputs small and large.
+
+    Returns the file's scores as a function. A quantised file's rounding allows only a rough check here.
+    """
     if result.scores_name not in {output.name for output in model.graph.output}:
         model.graph.output.append(helper.make_empty_tensor_value_info(result.scores_name))
     session = open_session(model.SerializeToString(), "onnxruntime refuses it")
@@ -138,7 +181,8 @@ def _check_against_runtime(
         except Exception as error:  # onnxruntime's errors share no other base.
             raise InputError(f"onnxruntime cannot run it: {error}") from error
         ours = float_scores(layers, batch.reshape(start.batch, -1).astype(np.float64))
-        tolerance = (0.03 if scores.dtype == np.float16 else 1e-3) * max(np.abs(ours).max(), 1.0)
+        share = _QUANTISED_TOLERANCE if is_quantised else 0.03 if scores.dtype == np.float16 else 1e-3
+        tolerance = share * max(np.abs(ours).max(), 1.0)
         same_scores = (
             scores.size == ours.size and np.abs(scores.reshape(ours.shape) - ours).max() <= tolerance
         )
@@ -146,6 +190,13 @@ def _check_against_runtime(
             raise InputError(
                 "read as dense layers, it does not give what onnxruntime gives, so it is no plain MLP"
             )
+
+    def run(samples: Floats) -> Floats:
+        batches = (np.resize(sample.astype(dtype), start.shape) for sample in samples)
+        outputs = (session.run([result.scores_name], {source.name: batch})[0] for batch in batches)
+        return np.array([output.reshape(start.batch, -1)[0] for output in outputs])
+
+    return run
 
 
 def _same_choices(first: Any, ours: Floats, result: Ranked, tolerance: float) -> bool:

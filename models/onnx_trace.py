@@ -15,10 +15,11 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from .dense import RELU, Activation, Affine, Dense
+from .onnx_quantised import OPERATORS, follow_quantised
 from .runtime import open_session
 
 CURVES = {"Celu", "Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Sigmoid"}
-CURVES |= {"Softplus", "Softsign", "Tanh"}
+CURVES |= {"Erf", "Softplus", "Softsign", "Tanh"}
 _RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
 _SELECTIONS = {"ArrayFeatureExtractor", "Gather", "Slice", "Transpose"}
 _UNCHANGED = {"Cast", "Dropout", "Identity"}
@@ -54,7 +55,8 @@ def trace(model: ModelProto, input_name: str, start: Affine) -> Value:
             continue
         try:
             with np.errstate(all="ignore"):
-                values[node.output[0]] = _follow(model, node, [values[name] for name in node.input])
+                result = _follow(model, node, [values[name] for name in node.input])
+            values.update(zip(node.output, result if isinstance(result, tuple) else [result], strict=False))
         except NotImplementedError:
             raise InputError(
                 f"the operator {node.op_type} is not supported; a board runs only dense layers (MLPs)"
@@ -64,7 +66,7 @@ def trace(model: ModelProto, input_name: str, start: Affine) -> Value:
     return values.get(model.graph.output[0].name)
 
 
-def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
+def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value | tuple[Value, ...]:
     operator = node.op_type
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     if node.domain not in ("", "ai.onnx", "ai.onnx.ml") or operator in ("If", "Loop", "Scan"):
@@ -75,6 +77,8 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     if not varying:
         return _evaluate(model, node, inputs)
     x = varying[0]
+    if operator in OPERATORS:
+        return follow_quantised(operator, inputs, x)
     if operator in _RESHAPES or operator == "Shape":
         result = _evaluate(model, node, [np.zeros(x.shape, np.float32), *inputs[1:]])
         return result if operator == "Shape" else replace(x, shape=result.shape)
@@ -100,14 +104,20 @@ def _follow(model: ModelProto, node: NodeProto, inputs: list[Any]) -> Value:
     return _affine_step(operator, attributes, inputs, x)
 
 
-def _gated(x: Affine, authenticator: Affine) -> Affine | None:
-    """x·f(x), as exporters spell SiLU, is one activation."""
-    if (inner := authenticator.bare_activation) is None:
+def _gated(x: Affine, gate: Affine) -> Affine | None:
+    """(a·v)(b·f(v) + c), as exporters spell SiLU and GELU, is one activation of v."""
+    if len(gate.layers) != len(x.layers) + 1 or gate.layers[:-1] != x.layers or gate.shape != x.shape:
         return None
-    if authenticator.layers[-1].weights is not x.weights or authenticator.layers[-1].bias is not x.bias:
+    inner, curve = gate.layers[-1], gate.layers[-1].activation
+    if curve is None or inner.weights.shape != x.weights.shape or not inner.weights.any():
         return None
-    product = Activation("Mul", lambda values: values * inner.apply(values))
-    return replace(authenticator, layers=(*x.layers, Dense(x.weights, x.bias, product)))
+    a = float(np.vdot(x.weights, inner.weights) / np.vdot(inner.weights, inner.weights))
+    b, c = float(gate.weights[0, 0]), float(gate.bias[0])
+    same = [(x.weights, a * inner.weights), (x.bias, a * inner.bias), (gate.bias, c)]
+    if not all(np.allclose(*pair) for pair in [*same, (gate.weights, b * np.eye(len(gate.bias)))]):
+        return None
+    product = Activation("Mul", lambda values: a * values * (b * curve.apply(values) + c))
+    return Affine.after((*x.layers, replace(inner, activation=product)), x.shape, x.batch)
 
 
 def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x: Affine) -> Affine:
@@ -131,6 +141,10 @@ def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x
             return product.scaled(
                 attributes.get("alpha", 1.0), attributes.get("beta", 1.0) * sum(constants[1:])
             )
+        case "Conv" if first and _is_dense(constants[0], attributes, x):
+            flat = replace(x, shape=(x.batch, len(x.bias)))
+            sums = flat.times(constants[0].reshape(len(constants[0]), -1).T).scaled(term=sum(constants[1:]))
+            return replace(sums, shape=(*sums.shape, *[1] * (len(x.shape) - 2)))
         case "Scaler":
             return x.scaled(term=np.negative(attributes.get("offset", 0.0))).scaled(
                 attributes.get("scale", 1.0)
@@ -143,9 +157,19 @@ def _affine_step(operator: str, attributes: dict[str, Any], inputs: list[Any], x
     raise NotImplementedError
 
 
+def _is_dense(kernels: Floats, attributes: dict[str, Any], x: Affine) -> bool:
+    """Kernels as large as their input do not slide. MATLAB exports its dense layers so."""
+    padded = any(attributes.get("pads", ())) or (
+        b"SAME" in attributes.get("auto_pad", b"") and max(x.shape[2:]) > 1
+    )
+    return kernels.shape[1:] == x.shape[1:] and not padded
+
+
 def _after_ranking(operator: str, attributes: dict[str, Any], inputs: list[Any]) -> Ranked:
     ranked = next(value for value in inputs if isinstance(value, Ranked))
-    if operator in _RESHAPES | _UNCHANGED or (operator == "Log" and not ranked.chosen):
+    if operator in _RESHAPES | _UNCHANGED | {"QuantizeLinear", "DequantizeLinear"} or (
+        operator == "Log" and not ranked.chosen
+    ):
         return ranked
     if operator == "ArgMax" and not ranked.chosen:
         return replace(ranked, chosen=True)
