@@ -24,7 +24,7 @@ from ..support.arrays import Floats, States
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from ..support.user_code import blamed_on, load_callable, short_reference
-from .samples import Part, Samples, split_data
+from .samples import Part, Samples, mounted_patterns, split_data
 from .settings import Site
 
 _VALUES_IN_A_PIECE = 100_000
@@ -135,7 +135,7 @@ class SimulatedData:
         states = codebook.patterns
         if isinstance(features, ReadingFeatures):
             states = np.vstack([states, codebook.probe_patterns(features.probes)])
-        return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)
+        return mounted_patterns(self._site, (panel.rows, panel.columns, len(panel.states)), states)
 
 
 class ChannelFileData(SimulatedData):

@@ -12,11 +12,12 @@ from ..data.file_sets import described
 from ..data.sweep_index import Groups
 from ..models.card import SitePatterns
 from ..models.features import Features
+from ..models.mounting import Mounting
 from ..ps.messages import Costs, Description, Score, Survey
 from ..radio.channel import rate_bit_per_s
 from ..radio.settings import RadioSettings
 from ..steering.strategy import drops_db
-from ..support.arrays import Floats, Indices
+from ..support.arrays import Floats, Indices, States
 from ..support.errors import InputError, suggestion
 from ..support.seeding import random_stream
 from .settings import Site
@@ -165,3 +166,14 @@ def _drawn(site: Site, count: int) -> Indices:
 def _split(held: NDArray[np.bool_], how: str) -> Split:
     rows: dict[Part, Indices] = {"train": np.flatnonzero(~held), "test": np.flatnonzero(held)}
     return Split(rows, f"held out {held.sum():,} of {len(held):,} samples {how}")
+
+
+def mounted_patterns(site: Site, shape: tuple[int, int, int], states: States) -> SitePatterns:
+    """The patterns for a site's model, with the mounting that `flash` must apply to them.
+
+    `shape` is the surface's rows, columns and number of states.
+    """
+    patterns, board = SitePatterns.of(*shape, states), site.settings.board
+    if board is None or board.mounting == (Mounting(),):
+        return patterns
+    return patterns.model_copy(update={"mounting": board.mounting})

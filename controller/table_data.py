@@ -15,7 +15,7 @@ from ..steering.neighbours import Neighbours
 from ..steering.strategy import drops_db
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from .samples import Part, Samples, split_data
+from .samples import Part, Samples, mounted_patterns, split_data
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
@@ -123,8 +123,8 @@ class TableData:
         states = np.vstack([self.codebook, *probes])
         if self._site.settings.surface:
             panel = self._site.panel
-            return SitePatterns.of(panel.rows, panel.columns, len(panel.states), states)
+            return mounted_patterns(self._site, (panel.rows, panel.columns, len(panel.states)), states)
         # Hex patterns with no surface named: one bit an element, and square if the count allows.
         side = math.isqrt(elements := states.shape[1])
         rows = side if side**2 == elements else 1
-        return SitePatterns.of(rows, elements // rows, 2, states)
+        return mounted_patterns(self._site, (rows, elements // rows, 2), states)

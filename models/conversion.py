@@ -15,9 +15,10 @@ from .card import ModelCard
 from .dense import Dense, float_scores, layer_sizes
 from .features import AdaptiveFeatures, ProbeFeatures, ReadingFeatures
 from .image import MAX_PATTERN_BYTES, Image, Notes, SearchPlan, SurfaceShape
-from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork
+from .integer import KNOT_SPACING, TABLE_KNOTS, FeatureTable, IntegerNetwork, check_sizes
 from .mounting import Mounting
 from .onnx_import import import_onnx
+from .onnx_quantised import without_idle_ranges
 from .quantise import Calibration, Quantised, quantise
 
 MIN_AGREEMENT = 0.95
@@ -78,6 +79,9 @@ def convert(
             f"(n × {sizes[0]}) with --calibration FEATURES.npy"
         )
 
+    if imported.run_quantised:
+        layers = without_idle_ranges(layers, samples[:_SAMPLES_USED])
+        check_sizes(layer_sizes(layers))
     extremes = [samples.min(axis=0), samples.max(axis=0), *known[:2]]
     if probing:
         extremes += [np.full(sizes[0], value) for value in probing.of_drop(np.array([0, probing.floor_db]))]
@@ -95,6 +99,8 @@ def convert(
 
     levels = notes.levels(tests)
     wanted = float_scores(layers, tests)
+    if imported.run_quantised and (theirs := imported.run_quantised(tests)).shape == wanted.shape:
+        wanted = theirs
     chosen = wanted[np.arange(len(tests)), network.scores(levels).argmax(axis=1)]
     agreement = float(np.mean(chosen >= wanted.max(axis=1) - (_NEARLY_AS_GOOD if plan else 0)))
     if agreement < min_agreement:
@@ -103,7 +109,8 @@ def convert(
             f"under {min_agreement:.1%}; check that --calibration is typical, or retrain with weight decay"
         )
     image = Image(network, notes.encode(), *_patterns(card, str(model)), plan)
-    return Conversion(image, notes, agreement, levels, calibrated=calibration is not None)
+    mounting = (card.patterns.mounting if card and card.patterns else None) or ()
+    return Conversion(image, notes, agreement, levels, calibration is not None, mounting)
 
 
 def _known_ranges(card: ModelCard | None, sizes: tuple[int, ...]) -> list[Floats]:
