@@ -31,6 +31,8 @@ def read(
     settle_s: Annotated[float | None, typer.Option(help="The wait before a reading.")] = None,
     averages: Annotated[int | None, typer.Option(help="Values averaged for a reading.")] = None,
     timeout_s: Annotated[float | None, typer.Option(help="The longest wait for an answer.")] = None,
+    baud: Annotated[int | None, typer.Option(help="For a serial resource; 9600 by default.")] = None,
+    line_ending: Annotated[str | None, typer.Option(metavar="lf|crlf|cr", help="Ends each command.")] = None,
     count: Annotated[int, typer.Option(min=1, help="How many readings to take.")] = 1,
     as_json: Json = False,
 ) -> None:
@@ -54,6 +56,7 @@ def read(
     elif not (resource or function):
         raise InputError("give a SCENARIO, or --resource and --query, or --function")
     source = {"resource": resource, "function": function, "query": query, "unit": unit}
+    source |= {"baud": baud, "line_ending": line_ending}
     timing = {"settle_s": settle_s, "averages": averages, "timeout_s": timeout_s}
     options = source | timing | {"setup": setup or None, "each_reading": each_reading or None}
     values |= {key: value for key, value in options.items() if value is not None}

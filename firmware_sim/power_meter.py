@@ -25,9 +25,11 @@ type MeterFault = Literal["max-hold", "lag", "deaf"]
 """It starts in max-hold; each reading is the one before; or no pattern changes what it sees."""
 
 _TRACE_POINTS = 101
-_EXECUTION_ERROR, _COMMAND_ERROR = 16, 32
+_OPERATION_COMPLETE, _EXECUTION_ERROR, _COMMAND_ERROR = 1, 16, 32
+_ERROR_QUEUED, _EVENT_SUMMARY = 4, 32
+"""Bits of the status byte."""
 # Frequency, bandwidth and the like are accepted, so that a lab's set-up commands run, but change nothing.
-_IGNORED = r"\*(WAI|OPC)|ABOR|CALC:MARK[^?]*|(FREQ|BAND|BWID|SWE|AVER|DET|POW|INP|UNIT|FORM|TRIG|DISP)[^?]*"
+_IGNORED = r"\*(WAI|SRE)|ABOR|CALC:MARK[^?]*|(FREQ|BAND|BWID|SWE|AVER|DET|POW|INP|UNIT|FORM|TRIG|DISP)[^?]*"
 
 
 def _short_form(header: str) -> str:
@@ -90,7 +92,7 @@ class EmulatedMeter:
         self._positions = random_stream(seed, "emulated meter", "positions")
         self._bench = SimulatedBench(link, random_stream(seed, "emulated meter", "channel"))
         self._errors: deque[str] = deque(maxlen=20)
-        self._event_status = 0
+        self._event_status = self._event_mask = 0
         self._gain_db = 0.0
         self._shown_dbm = self._previous_dbm = -math.inf
         self._reset("")
@@ -99,6 +101,11 @@ class EmulatedMeter:
         self._commands: dict[str, Callable[[str], object]] = {
             r"\*IDN\?": lambda _: "risfleet,emulated power meter,0,1",
             r"\*OPC\?": lambda _: 1,
+            r"\*OPC": self._complete,
+            r"\*STB\?": self._status_byte,
+            r"\*ESE": self._set_event_mask,
+            r"\*ESE\?": lambda _: self._event_mask,
+            r"\*(SRE|OPT|TST)\?": lambda _: "0",
             r"\*RST": self._reset,
             r"\*CLS": self._clear_status,
             r"\*ESR\?": self._take_event_status,
@@ -212,6 +219,16 @@ class EmulatedMeter:
     def _clear_status(self, _: str) -> None:
         self._errors.clear()
         self._event_status = 0
+
+    def _complete(self, _: str) -> None:
+        self._event_status |= _OPERATION_COMPLETE
+
+    def _set_event_mask(self, argument: str) -> None:
+        self._event_mask = int(argument) % 256
+
+    def _status_byte(self, _: str) -> int:
+        has_event = bool(self._event_status & self._event_mask)
+        return _ERROR_QUEUED * bool(self._errors) | _EVENT_SUMMARY * has_event
 
     def _take_event_status(self, _: str) -> int:
         status, self._event_status = self._event_status, 0

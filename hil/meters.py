@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..support.arrays import Floats
 from ..support.errors import HardwareError, InputError
 from ..support.system import Closable
 from ..support.user_code import load_callable
@@ -15,6 +16,11 @@ from .scpi import ScpiInstrument
 from .settings import MeterSettings
 
 _PLAUSIBLE_DBM = (-300.0, 100.0)
+_FLOOR_MARK_DBM = -200.0
+"""Far below thermal noise. Analysers fill a trace with it, or with less, before they have swept."""
+_FLAT_FLOOR_DBM = -90.0
+_PAIR_GAP_DB = 6.0
+_LIKE_WATTS = 0.005
 _MILLIWATTS = {"mW": 1.0, "W": 1000.0}
 
 
@@ -39,6 +45,7 @@ class PowerMeter(Closable):
         self._unit = unit
         self._settle_s = settle_s
         self._averages = averages
+        self._has_read = False
 
     def read_dbm(self) -> float:
         """Wait for the surface to settle, then take the mean power of `averages` values."""
@@ -57,6 +64,9 @@ class PowerMeter(Closable):
             raise HardwareError(f"{self.name} failed: {type(error).__name__}: {error}") from error
         if values.dtype.kind not in "iuf" or not values.size:
             raise HardwareError(f"{self.name} gave {answer!r:.60}, which is not a power in {self._unit}")
+        if doubt := self._doubt(values):
+            raise HardwareError(f"{self.name} gave {answer!r:.60}, not a power in {self._unit}: {doubt}")
+        self._has_read = True
         peak = dbm = float(values.max())
         if self._unit != "dBm":
             dbm = 10 * math.log10(peak * _MILLIWATTS[self._unit]) if peak > 0 else math.nan
@@ -67,6 +77,22 @@ class PowerMeter(Closable):
                 "check the unit, and that a measurement has finished and holds only levels"
             )
         return dbm
+
+    def _doubt(self, values: Floats) -> str | None:
+        """Why numbers that could be levels are something else."""
+        if self._unit != "dBm":
+            is_negative = -float(values.min()) > values.max()
+            return "power is never negative; zero the sensor, or check `unit`" if is_negative else None
+        # A level in dB can pass close to 0 at any time, but hardly at the very first reading.
+        if not self._has_read and 0 < np.abs(values).max() < _LIKE_WATTS:
+            return 'it looks like watts; set `unit` to "W" or "mW"'
+        if values.size > 2 and values.min() == values.max() <= _FLAT_FLOOR_DBM:
+            return "the trace is all floor; trigger a sweep and wait for it, and check the reference level"
+        return None
+
+    def identity(self) -> str | None:
+        """What the instrument calls itself."""
+        return None
 
 
 class ScpiMeter(PowerMeter):
@@ -82,7 +108,14 @@ class ScpiMeter(PowerMeter):
         )
         self._commands = (*settings.each_reading, query)
         self._has_answered = False
-        self.instrument = ScpiInstrument(resource, settings.setup, settings.timeout_s, settings.visa_library)
+        self.instrument = ScpiInstrument(
+            resource,
+            settings.setup,
+            settings.timeout_s,
+            settings.visa_library,
+            baud=settings.baud,
+            line_ending=settings.line_ending,
+        )
 
     def _measure(self) -> list[float]:
         try:
@@ -93,16 +126,40 @@ class ScpiMeter(PowerMeter):
             answer = self.instrument.send(self._commands)
         self._has_answered = True
         try:
-            return parse_values(answer)
+            values = parse_values(answer)
         except ValueError:
             self.instrument.close()  # A binary block can hold LFs, so more of it may be unread.
             raise HardwareError(
                 f"{self.name} answered {self._commands[-1]!r} with {answer!r:.60}, not with numbers in "
                 "ASCII; check the query, and for a trace add FORM ASC to the set-up"
             ) from None
+        if self._unit != "dBm":
+            return values
+        if len(values) % 2 == 0 and not any(values[1::2]):  # A network analyser's (value, 0) for each point.
+            values = values[::2]
+        if doubt := _other_than_levels(values):
+            raise HardwareError(f"{self.name} answered {self._commands[-1]!r} with {answer!r:.60}: {doubt}")
+        return values
+
+    def identity(self) -> str | None:
+        return self.instrument.identity()
 
     def close(self) -> None:
         self.instrument.close()
+
+
+def _other_than_levels(values_dbm: list[float]) -> str | None:
+    if max(values_dbm) <= _FLOOR_MARK_DBM:
+        return "that is the mark of an empty trace; trigger a sweep and wait for it, with `each_reading`"
+    if len(values_dbm) == 1:
+        return None
+    lower, upper = sorted((values_dbm[::2], values_dbm[1::2]), key=max)
+    in_pairs = len(values_dbm) % 2 == 0 and min(upper) - max(lower) > _PAIR_GAP_DB
+    # A peak of exactly 0 is a flag or padding, unless the points beside it rise towards it.
+    is_flag = max(values_dbm) == 0 and max(filter(None, values_dbm), default=-math.inf) < -_PAIR_GAP_DB
+    if in_pairs or is_flag or max(map(abs, values_dbm)) < 1:
+        return "those are not levels alone; ask for magnitudes in dB, with no phase, status or frequency"
+    return None
 
 
 def parse_values(answer: str) -> list[float]:

@@ -1,5 +1,6 @@
 """How a site's board and meter are described in a scenario. Importing this opens nothing."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -14,6 +15,14 @@ def _one_or_many(commands: Any) -> Any:
 
 
 Commands = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+
+
+LineEnding = Literal["\n", "\r\n", "\r"]
+
+
+def _ending_by_name(ending: Any) -> Any:
+    names = {"lf": "\n", "crlf": "\r\n", "cr": "\r", r"\n": "\n", r"\r\n": "\r\n", r"\r": "\r"}
+    return names.get(ending.lower(), ending) if isinstance(ending, str) else ending
 
 
 class TileSettings(Mounting):
@@ -88,6 +97,10 @@ class MeterSettings(Settings):
     query: str | None = Field(default=None, min_length=1)
     """Returns one value, or a trace whose peak is taken."""
     visa_library: str = "@py"
+    baud: int | None = Field(default=None, ge=300, le=12_000_000)
+    """For a serial resource. VISA's own is 9600."""
+    line_ending: Annotated[LineEnding, BeforeValidator(_ending_by_name)] = "\n"
+    """What ends each command. Answers may end in LF, CR or both."""
     timeout_s: float = Field(default=5.0, gt=0, le=3600)
     function: CodeReference | None = None
     unit: Literal["dBm", "mW", "W"] = "dBm"
@@ -104,6 +117,8 @@ class MeterSettings(Settings):
             raise ValueError("a SCPI instrument needs the `query` that returns its reading, such as 'READ?'")
         if self.query is not None and "?" not in self.query:
             raise ValueError(f"`query` must be a SCPI query, with a question mark, not {self.query!r}")
+        if self.baud and not re.match("(?i)asrl|com", self.resource or ""):
+            raise ValueError("`baud` is for a serial `resource`, such as ASRL/dev/ttyUSB0::INSTR")
         if self.function is not None and (self.query or self.setup or self.each_reading):
             raise ValueError("`setup`, `each_reading` and `query` are for a `resource`, not a `function`")
         return self

@@ -133,3 +133,9 @@ def test_an_earlier_programs_error_is_not_blamed_on_the_setup(server):
     server.meter.execute("NONSENSE")
     with open_meter(MeterSettings(resource=server.resource, setup="SYST:ERR?", query="READ?")) as meter:
         assert meter.read_dbm() == pytest.approx(server.meter.noise_free_dbm(), abs=0.011)
+
+
+def test_the_emulated_meter_has_a_status_byte(server):
+    """Rohde & Schwarz's RsInstrument polls it after every command."""
+    assert server.meter.execute("*CLS;*ESE 1;*SRE 0;*STB?;INIT;*OPC;*STB?;*ESR?;*STB?") == "0;32;1;0"
+    assert server.meter.execute("NONSENSE;*STB?;*ESE?") == "4;1"
