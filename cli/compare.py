@@ -23,7 +23,8 @@ def compare(
             "--algorithm",
             "--algorithms",
             metavar="A,B",
-            help="Default: all four. Also pooled, the ceiling, or your own as FILE.py:NAME.",
+            help="Default: fgdra-smooth, fgdra, drfa and fedavg. Also fedprox, scaffold, "
+            "pooled (the ceiling), or your own as FILE.py:NAME.",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each algorithm and setting.")] = 5,

@@ -16,7 +16,10 @@ SCENARIO_HELP = (
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]
 Site = Annotated[str, typer.Option(metavar="NAME", help="The site's name in the scenario.")]
 Algorithm = Annotated[
-    str | None, typer.Option(metavar="NAME", help="fgdra-smooth, fgdra, drfa, fedavg or FILE.py:CLASS.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="fgdra-smooth, fgdra, drfa, fedavg, fedprox, scaffold or FILE.py:CLASS."
+    ),
 ]
 Recipe = Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.")]
 Rounds = Annotated[int | None, typer.Option(metavar="K", help="Rounds of training.")]

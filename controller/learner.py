@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import threading
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -14,11 +15,15 @@ from ..models.mlp import Mlp
 from ..models.network import make_network, make_trainer
 from ..models.runtime import Classifier
 from ..models.training import Batches, Examples, FineTuning, Schedule, Trainer, TrainerName
-from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Prepare, Train, Tune, Tuned, Update
+from ..ps.catalogue import LocalHalf, half_for_run
+from ..ps.compression import packing_of
+from ..ps.local_round import LocalRound
+from ..ps.messages import Evaluate, Evaluation, Loss, Measure, Packed, Prepare, Train, Tune, Tuned, Update
 from ..steering.practice import Practice
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
 from ..support.seeding import RoundStreams, random_stream
+from ..support.user_code import blamed_on, short_reference
 from .samples import Samples, SiteData, split_samples
 from .scoring import Scoring
 from .settings import Site
@@ -57,6 +62,7 @@ class Learner:
         self._site = site
         self._data = data
         self._prepare = prepare
+        self._half = half_for_run(site.algorithm, prepare.algorithm) if prepare.algorithm else None
         self._network = network = make_network(prepare.sizes, site.network)
         if network.layout != prepare.layout:
             raise InputError("its training.network builds other layers than the run's; give it the same file")
@@ -67,6 +73,7 @@ class Learner:
         )
         self._batch_streams = RoundStreams(prepare.seed, site.name, "batches")
         self._loss_streams = RoundStreams(prepare.seed, site.name, "loss")
+        self._packing = packing_of(prepare.update_bits, network.parameter_count)
         train = data.samples(prepare.features, "train")
         if (inputs := prepare.features.input_count or train.features.shape[1]) != prepare.sizes[0]:
             raise RisfleetError(f"the model takes {prepare.sizes[0]} features, not {inputs}")
@@ -118,7 +125,7 @@ class Learner:
         loss = self._trainer.loss(weights, batches)
         return loss if math.isfinite(loss) else 1e38
 
-    def train(self, request: Train) -> Update:
+    def train(self, request: Train) -> Update | Packed:
         trainer, steps, weights = (
             self._trainer,
             self._prepare.local.local_steps,
@@ -129,15 +136,43 @@ class Learner:
             self._examples, weights, self._batch_streams.at(request.round), steps + spare, request.jitter
         )
         loss = self._loss(weights, batches[:1]) if request.report_loss else None
-        snapshot, taken = None, 0
-        if request.snapshot_step is not None:
-            taken = min(request.snapshot_step, steps)
-            weights = snapshot = trainer.descend(weights, batches[:taken], request.step)
-        weights = trainer.descend(weights, batches[taken:steps], request.step)
+        if self._half and not request.plain:
+            weights, snapshot, vectors = self._own_steps(self._half, request, batches[:steps])
+        else:
+            snapshot, vectors, taken = None, None, 0
+            if request.snapshot_step is not None:
+                taken = min(request.snapshot_step, steps)
+                weights = snapshot = trainer.descend(weights, batches[:taken], request.step)
+            weights = trainer.descend(weights, batches[taken:steps], request.step)
         dual = None
         if request.dual is not None:
             dual = request.dual * math.exp(min(request.dual_step * self._loss(weights, batches[steps:]), 700))
-        return Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot)
+        update = Update(weights=weights, loss=loss, dual=dual, snapshot=snapshot, vectors=vectors)
+        if self._packing and not request.plain:
+            return self._packing.pack(request, update, self._stream("rounding", request.round))
+        return update
+
+    def _own_steps(
+        self, half: LocalHalf, request: Train, batches: Batches
+    ) -> tuple[Floats, Floats | None, dict[str, Floats] | None]:
+        """The weights, the snapshot and the extra vectors that the algorithm's `train_locally` gives."""
+        rng = self._stream("algorithm", request.round)
+        local = LocalRound(request, self._trainer, batches, self._network.parameter_count, rng)
+        with blamed_on(half.reference):
+            offered, weights = half.train(local), local.settled()
+            if not isinstance(offered, Mapping | None):
+                raise TypeError("`train_locally` must change site.weights, and return a dict or nothing")
+            vectors = {
+                name: np.asarray(vector, np.float32).ravel() for name, vector in (offered or {}).items()
+            }
+        for name, length in (request.returns or {}).items():
+            if len(vectors.get(name, ())) != length:
+                raise InputError(
+                    f"{short_reference(half.reference)}: `train_locally` must return {name!r} "
+                    f"with {length:,} values, as `returns` asks"
+                )
+        snapshot = weights if local.snapshot is None and request.snapshot_step is not None else local.snapshot
+        return weights, snapshot, {name: vectors[name] for name in request.returns or ()} or None
 
     def measure(self, request: Measure) -> Loss:
         weights = self._checked(request.weights)

@@ -203,6 +203,8 @@ class Site:
     network: str | None = None
     """The user's own, from `training.network`."""
     uses_calibration: bool = True
+    algorithm: str | None = None
+    """From `training.algorithm`. It is loaded only for a run that changes the local steps."""
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from ..controller.settings import EvaluationSettings, Site, SiteSettings
 from ..models.training import FineTuning, Schedule
+from ..ps.catalogue import for_controllers
 from ..ps.settings import FaultSettings, TrainingSettings
 from ..radio.codebook import Drawing
 from ..radio.settings import CodebookSettings, RadioSettings
@@ -86,6 +87,7 @@ class Scenario(Settings):
                 self.observation,
                 self.evaluation,
                 self.training.network,
+                algorithm=for_controllers(self.training.algorithm),
             )
             for site in self.site
         ]

@@ -1,14 +1,16 @@
 """What the federated algorithms share. Each is one small class: whom to draw, what to ask, how to combine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from ..support.arrays import Floats, Indices
-from .messages import Request, Train
+from .messages import Request, Train, Update
 from .settings import TrainingSettings
 
 type Exchanges[Result] = Generator[Mapping[int, Request], Mapping[int, Any], Result]
@@ -33,6 +35,23 @@ class Round:
     present: Indices
     """Everyone who could be asked."""
     rng: np.random.Generator
+    samples: Indices
+    """Every site's count of training samples; 0 until it has first joined."""
+    by_samples: bool = False
+
+    @property
+    def shares(self) -> Floats:
+        """What each site's model counts for, by `training.weighting`. They need not sum to 1."""
+        return np.maximum(self.samples, 1.0) if self.by_samples else np.ones(len(self.samples))
+
+    def average(
+        self, updates: Mapping[int, Update], of: Callable[[Update], Any] = attrgetter("weights")
+    ) -> Floats:
+        """The mean of their weights, or `of` another vector, by `shares` and by how often each is drawn."""
+        times = Counter(self.sites)
+        sites = [site for site in updates for _ in range(times[site] or 1)]
+        vectors = [of(updates[site]) for site in sites]
+        return average(vectors, self.shares[sites] if self.by_samples else None)
 
     def train(self, **options: Any) -> Train:
         """The request for this round's local steps."""
@@ -46,7 +65,11 @@ class Round:
 
 
 class Algorithm(ABC):
-    """Everything that outlives a round is in `state`, one number for each site, which checkpoints save."""
+    """Everything that outlives a round is in `state`, by default a number for each site; checkpoints save it.
+
+    To change the local steps, add a static method `train_locally(site: LocalRound)`, which controllers run.
+    It may return a dict of the extra vectors that `round.train(returns=...)` asks for.
+    """
 
     def __init__(self, settings: TrainingSettings, site_count: int) -> None:
         self.settings = settings
@@ -67,8 +90,11 @@ class Algorithm(ABC):
         """Return the trained weights. Change `state` only after the last exchange: a round may be retried."""
 
 
-def average(vectors: Sequence[Floats]) -> Floats:
+def average(vectors: Sequence[Floats], shares: Floats | None = None) -> Floats:
     """Summed in the order given, so that the result never depends on who answered first."""
+    if shares is not None:
+        factors = (shares / shares.mean()).tolist()
+        vectors = [vector * factor for vector, factor in zip(vectors, factors, strict=True)]
     total = vectors[0].copy()
     for vector in vectors[1:]:
         total += vector

@@ -4,10 +4,11 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Annotated, Any
 
 import msgpack
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from ..support.arrays import Floats
 from ..support.errors import InputError
@@ -19,6 +20,16 @@ _MAX_BYTES = 2_000_000_000
 _ABSURD_WEIGHT = 1e15
 
 
+def _stored(values: Any) -> list[float] | bytes:
+    return values if isinstance(values, bytes) else [float(value) for value in values]
+
+
+def _raw(values: list[float] | bytes | Floats) -> Any:
+    if isinstance(values, np.ndarray):
+        return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
+    return values
+
+
 @dataclass
 class Checkpoint:
     """Random streams are keyed by the round, so they need no saving."""
@@ -27,7 +38,8 @@ class Checkpoint:
     prepare: Prepare
     weights: Vector
     velocity: Vector
-    algorithm_state: list[float]
+    algorithm_state: Annotated[list[float] | bytes | Floats, PlainValidator(_stored), PlainSerializer(_raw)]
+    """In a run the algorithm's own array, which can be as large as a model for each site. In a file, flat."""
     last_turns: list[int]
     """The last round in which each site trained; 0 if it has not."""
     round: int = 0
@@ -42,12 +54,15 @@ class Checkpoint:
     site_data: dict[str, DataMark] = field(default_factory=dict)
 
     def keep_algorithm_state(self, state: Floats) -> None:
-        self.algorithm_state = state.ravel().tolist()
+        self.algorithm_state = state
         self.algorithm_shape, self.algorithm_type = list(state.shape), state.dtype.name
 
     def algorithm_state_like(self, fresh: Floats) -> Floats:
         """The state as it was kept. Format 1 holds no shape, and takes that of a `fresh` one if it can."""
-        state = np.array(self.algorithm_state, self.algorithm_type)
+        values = self.algorithm_state
+        if isinstance(values, bytes):
+            values = np.frombuffer(values, np.dtype(self.algorithm_type).newbyteorder("<"))
+        state = np.array(values, self.algorithm_type)
         if self.algorithm_shape is not None:
             return state.reshape(self.algorithm_shape)
         return state.reshape(fresh.shape) if state.size == fresh.size else state

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..support.arrays import Floats, Indices
-from .algorithm import Algorithm, Exchanges, Round, average
+from .algorithm import Algorithm, Exchanges, Round
 from .messages import Measure
 
 
@@ -18,17 +18,16 @@ class Drfa(Algorithm):
     def run(self, round: Round) -> Exchanges[Floats]:
         local_steps = self.settings.local_steps
         snapshot_step = int(round.rng.integers(1, local_steps, endpoint=True))
-        answered = yield dict.fromkeys(round.sites, round.train(snapshot_step=snapshot_step))
-        updates = [answered[site] for site in round.sites if site in answered]
+        updates = yield dict.fromkeys(round.sites, round.train(snapshot_step=snapshot_step))
 
         count = min(self.settings.sites_per_round, len(round.present))
-        measure = Measure(round=round.number, weights=average([update.snapshot for update in updates]))
+        measure = Measure(round=round.number, weights=round.average(updates, lambda update: update.snapshot))
         losses = yield dict.fromkeys(round.rng.choice(round.present, count, replace=False).tolist(), measure)
         gradient = np.zeros_like(self.state)
         for site, reply in losses.items():
             gradient[site] = len(gradient) / len(losses) * reply.loss
         self.state = project_to_simplex(self.state + local_steps * self.settings.dual_step * gradient)
-        return average([update.weights for update in updates])
+        return round.average(updates)
 
 
 def project_to_simplex(point: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """FGDRA, algorithm 1 of Ben Issaid, Samarakoon, Bennis and Poor."""
 
 from ..support.arrays import Floats
-from .algorithm import Algorithm, Exchanges, Round, average
+from .algorithm import Algorithm, Exchanges, Round
 
 
 class Fgdra(Algorithm):
@@ -16,4 +16,4 @@ class Fgdra(Algorithm):
         for site, update in updates.items():
             self.state[site] = update.dual
         self.state /= self.state.sum()
-        return average([update.weights for update in updates.values()])
+        return round.average(updates)

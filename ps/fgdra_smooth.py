@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..support.arrays import Floats
-from .algorithm import Algorithm, Exchanges, Round, average
+from .algorithm import Algorithm, Exchanges, Round
 from .settings import TrainingSettings
 
 _MEMORY = 0.7
@@ -30,4 +30,4 @@ class FgdraSmooth(Algorithm):
         sites, losses = list(updates), np.array([update.loss for update in updates.values()])
         if losses.any():
             self.state[sites] = _MEMORY * self.state[sites] + (1 - _MEMORY) * losses / losses.mean()
-        return average([update.weights for update in updates.values()])
+        return round.average(updates)

@@ -7,9 +7,24 @@ from typing import Protocol
 
 from ..support.errors import InputError, RisfleetError, suggestion
 from . import agreement, reply_checks
-from .messages import Busy, Describe, Description, Evaluate, Failure, Ping, Prepare, Reply, Request, Stop
+from .compression import packing_of
+from .messages import (
+    Busy,
+    Describe,
+    Description,
+    Evaluate,
+    Failure,
+    Packed,
+    Ping,
+    Prepare,
+    Reply,
+    Request,
+    Stop,
+    Train,
+    Update,
+)
 from .roster import Link, Roster
-from .site_marks import unmarked
+from .site_marks import lack, unmarked
 from .wire import ProtocolError, decode_reply, encode
 
 MAX_DESCRIPTION_BYTES = 8 * 2**20
@@ -98,7 +113,7 @@ class Links:
 
     def refuse_misfits(self) -> None:
         for _, link in sorted(self._roster.by_site.items()):
-            if found := self._misfit(link.description):
+            if found := self._misfit(link.description, link.extensions):
                 self._drop(link)
                 self._refuse(link.peer, link.description.site, found)
 
@@ -121,14 +136,14 @@ class Links:
             return
         if not isinstance(description, Description):
             return  # Left over from an earlier connection.
-        description, data, takes_pieces = unmarked(description)
+        description, data, extensions = unmarked(description)
         name, roster = description.site, self._roster
         if user is not None and user != name:
             self._refuse(peer, user, f"its key is for {user}, but it calls itself {name!r}")
         elif name not in roster.index:
             hint = suggestion(name, roster.names[:20])
             self._refuse(peer, repr(name), f"the scenario has no such site; {hint}")
-        elif found := reply_checks.description_problem(description) or self._misfit(description):
+        elif found := reply_checks.description_problem(description) or self._misfit(description, extensions):
             self._refuse(peer, name, found)
         elif name in roster.site_data and (found := data.change_since(roster.site_data[name])):
             self._stop(peer, REFUSAL + found)
@@ -137,16 +152,17 @@ class Links:
             if earlier := roster.by_site.get(roster.index[name]):
                 self._drop(earlier)
                 self._stop(earlier.peer, f"another controller joined as {name}")
-            link = Link(roster.index[name], peer, description, data, takes_pieces)
+            link = Link(roster.index[name], peer, description, data, extensions)
             roster.add(link)
             _log.info("site %s joined", name)
             self._catch_up(link)
 
-    def _misfit(self, description: Description) -> str | None:
+    def _misfit(self, description: Description, extensions: frozenset[str]) -> str | None:
         roster = self._roster
         if roster.observation not in (None, description.observation):
             return f"it observes {description.observation!r} where the fleet observes {roster.observation!r}"
-        return agreement.difference(roster.fleet, description, roster.prepare) if roster.fleet else None
+        found = agreement.difference(roster.fleet, description, roster.prepare) if roster.fleet else None
+        return found or lack(extensions, roster.prepare)
 
     def _catch_up(self, link: Link) -> None:
         if self._roster.prepare and not link.prepared:
@@ -164,12 +180,24 @@ class Links:
             self._listener.heard(link.site)
         elif link.owed and exchange == link.owed[0]:
             self._roster.bytes_up += len(payload)
-            self._settle(link, link.owed[1], reply)
+            self._settle(link, link.owed[1], self._unpacked(link.owed[1], reply))
         elif not self._unasked.allows(link.peer, self._roster.now_s):
             self.dismiss(link, f"it sent over {MAX_UNASKED_PER_S} unasked messages in a second")
         else:
             detail = reply if isinstance(reply, ProtocolError) else f"{reply.kind} that was not asked for"
             self.warn(f"ignored a message from site {link.description.site}: {detail}", link.peer)
+
+    def _unpacked(self, request: Request, reply: Reply | ProtocolError) -> Reply | ProtocolError:
+        roster = self._roster
+        packing = roster.prepare and packing_of(roster.prepare.update_bits, roster.parameter_count or 0)
+        if not (packing and isinstance(request, Train)) or request.plain:
+            return reply
+        if isinstance(reply, Update):
+            return ProtocolError(f"its update is not packed into {packing.bits} bits")
+        try:
+            return packing.unpack(request, reply) if isinstance(reply, Packed) else reply
+        except ValueError as error:
+            return ProtocolError(str(error))
 
     def _settle(self, link: Link, request: Request, reply: Reply | ProtocolError) -> None:
         name, link.owed = link.description.site, None

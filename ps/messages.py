@@ -36,6 +36,7 @@ def _vector(value: Any) -> Floats:
 type Vector = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda vector: vector.data)]
 type Name = Annotated[str, Field(max_length=256)]
 type Text = Annotated[str, Field(max_length=4096)]
+type Named[Value] = Annotated[dict[Name, Value], Field(max_length=32)]
 
 
 class Part(BaseModel):
@@ -79,6 +80,10 @@ class Prepare(Part):
     local: LocalSettings
     moments: Moments | None = None
     """Weights on the wire take (feature − mean) / deviation. Exported files take the feature itself."""
+    algorithm: Name | None = None
+    """The label of an algorithm that changes the local steps. It never says what code to load."""
+    update_bits: Annotated[int, Field(ge=2, le=16)] | None = None
+    """With these, `Packed` takes the place of `Update`."""
 
 
 class Train(Part):
@@ -96,6 +101,16 @@ class Train(Part):
     """With `dual`: return dual·exp(dual_step·loss), for a new batch's loss after the steps."""
     snapshot_step: NonNegativeInt | None = None
     """Also return the weights after this many steps."""
+    numbers: Named[float] | None = None
+    vectors: Named[Vector] | None = None
+    """With `numbers`, for the algorithm's own local steps."""
+    returns: Named[Annotated[int, Field(ge=1)]] | None = None
+    """The length of each extra vector that those must return."""
+    plain: bool | None = None
+    """Plain gradient steps and float32 weights, whatever `Prepare` said."""
+
+    def made_plain(self) -> Train:
+        return self.model_copy(update={"plain": True, "numbers": None, "vectors": None, "returns": None})
 
 
 class Measure(Part):
@@ -173,6 +188,18 @@ class Update(Part):
     loss: float | None = None
     dual: float | None = None
     snapshot: Vector | None = None
+    vectors: Named[Vector] | None = None
+
+
+class Packed(Part):
+    """An `Update` in fewer bits. No algorithm sees one."""
+
+    kind: Literal["packed"] = "packed"
+    weights: bytes
+    loss: float | None = None
+    dual: float | None = None
+    snapshot: bytes | None = None
+    vectors: Named[bytes] | None = None
 
 
 class Loss(Part):
@@ -233,4 +260,4 @@ class Failure(Part):
 
 
 type Request = Describe | Survey | Prepare | Train | Measure | Tune | Evaluate | Ping | Stop
-type Reply = Description | Costs | Ready | Update | Loss | Tuned | Evaluation | Busy | Failure
+type Reply = Description | Costs | Ready | Update | Packed | Loss | Tuned | Evaluation | Busy | Failure

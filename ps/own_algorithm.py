@@ -4,10 +4,13 @@ import numpy as np
 
 from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
-from ..support.user_code import blamed_on, load_callable, short_reference
+from ..support.user_code import blamed_on, short_reference
 from .algorithm import Algorithm, Exchanges, QuorumMissedError, Round
-from .messages import Measure, Train
+from .catalogue import algorithm_class
+from .compression import upload_bytes
+from .messages import Measure, Request, Train
 from .settings import TrainingSettings
+from .wire import MAX_MESSAGE_BYTES
 
 
 class OwnAlgorithm(Algorithm):
@@ -16,9 +19,7 @@ class OwnAlgorithm(Algorithm):
     def __init__(self, settings: TrainingSettings, site_count: int) -> None:
         self._reference, self._site_count = settings.algorithm, site_count
         self._name = short_reference(self._reference)
-        own = load_callable(self._reference)
-        if not (isinstance(own, type) and issubclass(own, Algorithm)):
-            raise InputError(f"{self._name} must be a subclass of risfleet.ps.algorithm.Algorithm")
+        own = algorithm_class(self._reference)
         with blamed_on(self._reference):
             self._own = own(settings, site_count)
 
@@ -62,9 +63,25 @@ class OwnAlgorithm(Algorithm):
                         raise InputError(
                             f"{self._name}: `run` must yield {{site: Train or Measure}} for present sites"
                         )
+                    for request in requests.values():
+                        self._check_extras(request)
                     requests = exchanges.send((yield requests))
             except StopIteration as end:
                 weights = np.asarray(end.value, np.float32)
         if weights.shape != round.weights.shape:
             raise InputError(f"{self._name}: `run` must return {len(round.weights):,} weights")
         return weights
+
+    def _check_extras(self, request: Request) -> None:
+        if not (isinstance(request, Train) and (request.numbers or request.vectors or request.returns)):
+            return
+        if request.plain or not hasattr(self._own, "train_locally"):
+            raise InputError(
+                f"{self._name}: `numbers`, `vectors` and `returns` are for `train_locally`, which "
+                + ("a plain request does not run" if request.plain else "it lacks")
+            )
+        sent = sum(vector.nbytes for vector in (request.weights, *(request.vectors or {}).values()))
+        if (size := max(sent, upload_bytes(request, None))) >= MAX_MESSAGE_BYTES:
+            raise InputError(
+                f"{self._name}: its vectors take {size:,} bytes; a message holds {MAX_MESSAGE_BYTES:,}"
+            )

@@ -56,6 +56,11 @@ def _update_problem(request: m.Train, update: m.Update) -> str | None:
         found := _weights_problem(request.weights, update.snapshot, MAX_CHANGE)
     ):
         return f"in its snapshot, {found}"
+    vectors = update.vectors or {}
+    if (lengths := {name: len(vector) for name, vector in vectors.items()}) != (request.returns or {}):
+        return f"it returns vectors of {lengths!s:.300} where {request.returns or 'none'} were asked for"
+    if not all(np.isfinite(vector).all() for vector in vectors.values()):
+        return "its extra vectors are not finite"
     if request.dual is not None:
         low, high = request.dual * (1 - 1e-6), request.dual * math.exp(min(request.dual_step * MAX_LOSS, 700))
         if update.dual is None or not low <= update.dual <= high * (1 + 1e-6):

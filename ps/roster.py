@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support.arrays import Indices
 from .messages import Description, Prepare, Request
-from .site_marks import DataMark
+from .site_marks import PIECES, DataMark
 
 _NAMES_SHOWN = 8
 
@@ -22,7 +22,7 @@ class Link:
     peer: bytes
     description: Description
     data: DataMark
-    takes_pieces: bool
+    extensions: frozenset[str]
     prepared: bool = False
     owed: tuple[int, Request] | None = None
     """The exchange that it has not answered yet. Until it does, it is asked nothing else."""
@@ -31,6 +31,10 @@ class Link:
     """Its exchange has gone on without it."""
     strikes: Counter[str] = field(default_factory=Counter)
     """How many of its replies in a row were refused, for each kind of request."""
+
+    @property
+    def takes_pieces(self) -> bool:
+        return PIECES in self.extensions
 
 
 class Roster:

@@ -8,34 +8,35 @@ from dataclasses import replace
 
 from ..support.arrays import Floats
 from .algorithm import Algorithm, Exchanges, Round
+from .compression import Packing, upload_bytes
 from .messages import Request, Train, Update
 
 
 class UploadExceededError(Exception):
-    """The algorithm has come to ask a site for more `models` than the round was planned for."""
+    """The algorithm has come to ask a site for more bytes than the round was planned for."""
 
-    def __init__(self, models: int) -> None:
-        self.models = models
+    def __init__(self, needed_bytes: int) -> None:
+        self.needed_bytes = needed_bytes
 
 
-def _models_asked(requests: Mapping[int, Request]) -> Counter[int]:
+def _bytes_asked(requests: Mapping[int, Request], packing: Packing | None) -> Counter[int]:
     trains = {site: request for site, request in requests.items() if isinstance(request, Train)}
-    return Counter({site: 1 + (train.snapshot_step is not None) for site, train in trains.items()})
+    return Counter({site: upload_bytes(train, packing) for site, train in trains.items()})
 
 
-def models_asked_first(algorithm: Algorithm, round: Round) -> int:
+def bytes_asked_first(algorithm: Algorithm, round: Round, packing: Packing | None) -> int:
     """The most that the round's first exchange would ask of a site. Nothing is sent, and nothing changes."""
     state = algorithm.state.copy()
     rehearsal = replace(round, sites=round.sites or round.present[:1].tolist(), rng=deepcopy(round.rng))
     with closing(algorithm.run(rehearsal)) as exchanges:
-        asked = _models_asked(next(exchanges, {}))
+        asked = _bytes_asked(next(exchanges, {}), packing)
     if algorithm.state.tobytes() != state.tobytes():
         algorithm.state = state
     return max(asked.values(), default=0)
 
 
 def followed(
-    algorithm: Algorithm, round: Round, models_allowed: int | None = None
+    algorithm: Algorithm, round: Round, packing: Packing | None, bytes_allowed: int | None
 ) -> Exchanges[tuple[Floats, Sequence[int]]]:
     """The trained weights, and the sites whose updates the algorithm was given."""
     trained: set[int] = set()
@@ -44,9 +45,9 @@ def followed(
         try:
             requests = next(exchanges)
             while True:
-                if models_allowed is not None:
-                    asked += _models_asked(requests)
-                    if (most := max(asked.values(), default=0)) > models_allowed:
+                if bytes_allowed is not None:
+                    asked += _bytes_asked(requests, packing)
+                    if (most := max(asked.values(), default=0)) > bytes_allowed:
                         raise UploadExceededError(most)
                 replies = yield requests
                 trained.update(site for site, reply in replies.items() if isinstance(reply, Update))

@@ -158,14 +158,19 @@ class Screen:
         """What the site gets wrong, if anything. Like any other test, it is no part of a run's traffic."""
         roster = self._roster
         traffic = roster.exchanges, roster.bytes_up, roster.bytes_down
+        # An algorithm's own steps, or rounding, may move with a step of 0 or uphill. Plain descent may not.
+        is_special = roster.prepare and (roster.prepare.algorithm or roster.prepare.update_bits)
+        plain = request.made_plain() if is_special else request
         try:
-            still = request.model_copy(update={"step": 0.0})
+            still = plain.model_copy(update={"step": 0.0})
             if not self._change(still, (yield {site: still})[site]).is_harmless:
                 return "they also move with a step of 0"
             repeated = (yield {site: request})[site]
             if self._change(request, repeated).distance < change.distance / 2:
                 return "they move far less when it is asked again"
             if usual and change.speed > SUSPECT_RATIO * max(usual):
+                if plain is not request:
+                    update = (yield {site: plain})[site]
                 losses = []
                 for weights in (request.weights, update.weights):
                     losses.append((yield {site: Measure(round=request.round, weights=weights)})[site].loss)

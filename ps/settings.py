@@ -9,7 +9,7 @@ from ..support.errors import suggestion
 from ..support.settings import FilePath, Settings
 from ..support.user_code import CodeReference
 
-_ALGORITHMS = ("fgdra-smooth", "fgdra", "drfa", "fedavg")
+_ALGORITHMS = ("fgdra-smooth", "fgdra", "drfa", "fedavg", "fedprox", "scaffold")
 
 
 def _built_in_or_own(algorithm: str) -> str:
@@ -18,6 +18,12 @@ def _built_in_or_own(algorithm: str) -> str:
             f"{algorithm!r} is neither built in nor FILE.py:CLASS; {suggestion(algorithm, _ALGORITHMS)}"
         )
     return algorithm
+
+
+def _packable(bits: int) -> int:
+    if not (2 <= bits <= 16 or bits == 32):
+        raise ValueError(f"should be from 2 to 16, or 32 for no compression, not {bits}")
+    return bits
 
 
 class LocalSettings(Settings):
@@ -46,6 +52,12 @@ class TrainingSettings(Schedule, LocalSettings):
     """γ, for FGDRA and DRFA."""
     dual_power: float = Field(default=1.0, ge=0, le=8)
     """p, for fgdra-smooth."""
+    proximal_weight: float = Field(default=0.01, ge=0, le=1000)
+    """μ, for FedProx."""
+    weighting: Literal["equal", "samples"] = "equal"
+    """What a site's model counts for in the round's average."""
+    update_bits: Annotated[int, AfterValidator(_packable)] = 32
+    """For each weight that a site uploads in a round."""
     full_step_features: int | None = Field(default=None, ge=1)
     """For an MLP with more features than this, `step` shrinks in proportion."""
     start_from: FilePath | None = None

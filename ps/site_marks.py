@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from .messages import MAX_NOTES, Description
+from .messages import MAX_NOTES, Description, Prepare
 
 DATA_CHANGED = "its data has changed since this run began"
 _PREFIX = "risfleet:"
 _DIGEST = _PREFIX + "data="
-_PIECES = _PREFIX + "pieces"
+PIECES = _PREFIX + "pieces"
+_ALGORITHMS = _PREFIX + "algorithms"
+_PACKED = _PREFIX + "packed"
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,26 @@ class DataMark:
 
 def marked(description: Description, digest: str | None, takes_pieces: bool) -> Description:
     marks = [_DIGEST + digest] if digest else []
-    marks += [_PIECES] * takes_pieces
+    marks += [PIECES] * takes_pieces + [_ALGORITHMS, _PACKED]
     return description.model_copy(update={"notes": (*description.notes[: MAX_NOTES - len(marks)], *marks)})
 
 
-def unmarked(description: Description) -> tuple[Description, DataMark, bool]:
-    """The description with only the notes for people, its data's mark, and whether it takes pieces."""
+def unmarked(description: Description) -> tuple[Description, DataMark, frozenset[str]]:
+    """The description with only the notes for people, its data's mark, and the extensions that it has."""
     notes = description.notes
     digest = next((note.removeprefix(_DIGEST) for note in notes if note.startswith(_DIGEST)), None)
     plain = description.model_copy(update={"notes": tuple(n for n in notes if not n.startswith(_PREFIX))})
-    return plain, DataMark(description.train_samples, description.test_samples, digest), _PIECES in notes
+    extensions = frozenset(notes) & {PIECES, _ALGORITHMS, _PACKED}
+    return plain, DataMark(description.train_samples, description.test_samples, digest), extensions
+
+
+def lack(extensions: frozenset[str], prepare: Prepare | None) -> str | None:
+    """What a controller lacks for the run. One that ignores unknown keys would otherwise train wrongly."""
+    if prepare and prepare.algorithm and _ALGORITHMS not in extensions:
+        need, note = f"the local steps of {prepare.algorithm.partition('@')[0]}", _ALGORITHMS
+        remedy = "another training.algorithm"
+    elif prepare and prepare.update_bits and _PACKED not in extensions:
+        need, note, remedy = f"updates of {prepare.update_bits} bits", _PACKED, "training.update_bits = 32"
+    else:
+        return None
+    return f"the run needs {need}, and it lacks the extension {note}; upgrade it, or run with {remedy}"

@@ -11,27 +11,18 @@ from ..models.features import Features
 from ..models.mlp import Mlp
 from ..models.network import make_network
 from ..models.training import FineTuning, Schedule
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Indices
 from ..support.seeding import RoundStreams, random_stream
-from .algorithm import Algorithm, Exchanges, QuorumMissedError, Round
+from .algorithm import Exchanges, QuorumMissedError, Round
+from .catalogue import ALGORITHMS, local_half
 from .checkpoint import Checkpoint
-from .drfa import Drfa
-from .fedavg import FedAvg
-from .fgdra import Fgdra
-from .fgdra_smooth import FgdraSmooth
+from .compression import packing_of
 from .messages import Description, Evaluate, Evaluation, Prepare, Score, Tune
 from .model_files import Earlier, exporter, inherited_weights
 from .own_algorithm import OwnAlgorithm
 from .roster import Roster
-from .rounds import UploadExceededError, followed, models_asked_first
+from .rounds import UploadExceededError, bytes_asked_first, followed
 from .settings import TrainingSettings
-
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    "fgdra-smooth": FgdraSmooth,
-    "fgdra": Fgdra,
-    "drfa": Drfa,
-    "fedavg": FedAvg,
-}
 
 
 @dataclass(frozen=True)
@@ -120,12 +111,15 @@ class Training:
         self._observer = observer
         self._selector = selector
         self._resumed = resumed
-        self._models_needed = 1
+        self._bytes_needed = 0
         """Of one site in this round, as far as an attempt at it has shown."""
         self._streams = RoundStreams(plan.seed, "server")
         self._algorithm = ALGORITHMS.get(plan.training.algorithm, OwnAlgorithm)(
             plan.training, len(roster.names)
         )
+        self._half = local_half(plan.training.algorithm)
+        self._samples = np.zeros(len(roster.names), np.intp)
+        self._sites_counted = 0
         if resumed:
             roster.fleet, roster.site_data = resumed.fleet, resumed.site_data
             self._algorithm.state = resumed.algorithm_state_like(self._algorithm.state)
@@ -185,6 +179,8 @@ class Training:
             layout=network.layout,
             local=plan.training,
             moments=fleet.moments,
+            algorithm=self._half.label if self._half else None,
+            update_bits=plan.training.update_bits if plan.training.update_bits < 32 else None,
         )
         velocity = np.zeros(network.parameter_count, np.float32)
         state = Checkpoint(fleet, prepare, weights, velocity, [], [0] * site_count)
@@ -205,24 +201,25 @@ class Training:
         rng = self._streams.at(number)
         sites: Sequence[int] = algorithm.draw(present, min(settings.sites_per_round, len(present)), rng)
         step = settings.step_at(number) * state.step_scale
-        round = Round(number, state.weights, step, settings.jitter, sites, present, rng)
+        weighting = self._sample_counts(), settings.weighting == "samples"
+        round = Round(number, state.weights, step, settings.jitter, sites, present, rng, *weighting)
+        packing = packing_of(state.prepare.update_bits, len(state.velocity))
         selection: Mapping[str, Any] = {}
         allowed = None
         if self._selector:
-            allowed = max(models_asked_first(algorithm, round), self._models_needed)
-            upload_bytes = allowed * state.weights.nbytes
+            allowed = max(bytes_asked_first(algorithm, round, packing), self._bytes_needed)
             sites, selection = self._selector(
-                Draw(number, sites, present.tolist(), algorithm.duals, state.last_turns, upload_bytes)
+                Draw(number, sites, present.tolist(), algorithm.duals, state.last_turns, allowed)
             )
         if sites:
             try:
-                trained, sites = yield from followed(algorithm, replace(round, sites=sites), allowed)
+                trained, sites = yield from followed(algorithm, replace(round, sites=sites), packing, allowed)
             except UploadExceededError as exceeded:
-                self._models_needed = exceeded.models
+                self._bytes_needed = exceeded.needed_bytes
                 return (yield from self._round(state))
             state.weights, state.velocity = settings.advance(state.weights, state.velocity, trained)
 
-        self._models_needed = 1
+        self._bytes_needed = 0
         state.round = number
         roster.sitting_out.clear()
         state.keep_algorithm_state(algorithm.state)
@@ -233,6 +230,14 @@ class Training:
         state.bytes_up += roster.bytes_up - began[2]
         state.bytes_down += roster.bytes_down - began[3]
         return sites, selection
+
+    def _sample_counts(self) -> Indices:
+        roster = self._roster
+        if len(roster.site_data) != self._sites_counted:
+            self._sites_counted = len(roster.site_data)
+            for name, data in roster.site_data.items():
+                self._samples[roster.index[name]] = min(data.train_samples, 2**53)
+        return self._samples
 
     def _finish(self, state: Checkpoint, export: Callable[..., bytes]) -> Exchanges[Outcome]:
         plan = self._plan

@@ -55,7 +55,8 @@ def imported_by(folder):
 
 def test_a_controller_knows_nothing_of_the_servers_side():
     imported = {other.rpartition(".")[2] for other in imported_by("controller") if folder_of(other) == "ps"}
-    assert imported == {"messages", "wire", "settings", "access", "client", "pieces", "site_marks"}
+    protocol = {"messages", "wire", "settings", "access", "client", "pieces", "site_marks", "compression"}
+    assert imported == protocol | {"catalogue", "local_round"}
 
 
 def test_the_server_knows_no_radio():

@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any
 
 from ...ps.algorithm import Algorithm
-from ...ps.training import ALGORITHMS
 from ...reports.case_results import POOLED, value_text
 from ...support.errors import InputError
 from ...support.user_code import as_reference, short_reference
@@ -18,6 +17,7 @@ from .trials import Trial
 
 MAX_TRIALS = 10_000
 TESTS_IN_A_CURVE = 40
+USUAL_ALGORITHMS = ("fgdra-smooth", "fgdra", "drfa", "fedavg")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def plan_comparison(
 ) -> Comparison:
     """Every combination of `vary`, such as `{"training.local_steps": [1, 5]}`. Each is validated here.
 
-    `algorithms` may include "pooled". By default they are the built-in ones and the scenario's own.
+    `algorithms` may include "pooled". By default they are `USUAL_ALGORITHMS` and the scenario's own.
     Seeds count up from the scenario's.
     """
     changes, vary = dict(changes or {}), {key: _distinct(values) for key, values in (vary or {}).items()}
@@ -80,7 +80,7 @@ def plan_comparison(
     named = [*algorithms, *vary.pop("training.algorithm", ())]
     if not named and "training.algorithm" in changes:
         named = [base.training.algorithm]
-    named = _distinct(named or [*ALGORITHMS, base.training.algorithm])
+    named = _distinct(named or [*USUAL_ALGORITHMS, base.training.algorithm])
     if len({short_reference(name) for name in named}) < len(named):
         raise InputError("two algorithms have the same file name and class name; rename one of them")
     check_size(seeds, len(named) * math.prod(map(len, vary.values())), targets)

@@ -130,6 +130,7 @@ def _pooled(scenario: Scenario) -> Scenario:
         "local_steps": 1,
         "rounds": training.rounds * training.local_steps,
         "evaluations": 0,
+        "update_bits": 32,
     }
     tuning = scenario.fine_tuning
     return scenario.model_copy(
@@ -190,7 +191,7 @@ class GradientNorms:
             return
         gradient = np.zeros(len(state.weights))
         for controller, dual in zip(self._controllers, duals, strict=True):
-            update = controller.answer(Train(round=0, weights=state.weights, step=1.0))
+            update = controller.answer(Train(round=0, weights=state.weights, step=1.0, plain=True))
             assert isinstance(update, Update)
             gradient += dual * (state.weights - update.weights)
         self.squared_norms[state.round] = float(gradient @ gradient)

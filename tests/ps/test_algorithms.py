@@ -17,15 +17,18 @@ from risfleet.ps.fedavg import FedAvg
 from risfleet.ps.fgdra import Fgdra
 from risfleet.ps.training import Observer
 
+from .test_local_half import SHARED_MOMENTUM
+
 STEP, DUAL_STEP, ROUNDS = 0.3, 0.2, 4
 
 
-def tiny(algorithm, rounds=ROUNDS, **training):
+def tiny(algorithm, rounds=ROUNDS, first_site_samples=6, **training):
     training = {"algorithm": algorithm, "rounds": rounds, "step": STEP, "dual_step": DUAL_STEP} | training
     training = {"recipe": "published", "hidden": [], "batch_size": "all", "local_steps": 2} | training
     sizes = {"surface.rows": 1, "surface.columns": 2, "train_samples": 6, "test_samples": 2}
     changes = {f"training.{key}": value for key, value in training.items()}
-    return load_scenario("four-surfaces", changes | {f"site.{key}": value for key, value in sizes.items()})
+    changes |= {f"site.{key}": value for key, value in sizes.items()}
+    return load_scenario("four-surfaces", changes | {"site.eighth.train_samples": first_site_samples})
 
 
 class Sites:
@@ -33,15 +36,18 @@ class Sites:
         samples = [
             open_data(site).samples(ChannelFeatures(align_phase=False), "train") for site in scenario.sites()
         ]
-        self.x = [np.column_stack([each.features, np.ones(6)]) for each in samples]
+        self.x = [np.column_stack([each.features, np.ones(len(each.features))]) for each in samples]
         self.y = [each.targets(4, 0) for each in samples]
 
     def loss(self, site, model):
         return -(self.y[site] * log_softmax(self.x[site] @ model, axis=1)).sum() / 6
 
+    def gradient(self, site, model):
+        return self.x[site].T @ (softmax(self.x[site] @ model, axis=1) - self.y[site]) / len(self.x[site])
+
     def descend(self, site, model, step, steps=2):
         for _ in range(steps):
-            model = model - step * self.x[site].T @ (softmax(self.x[site] @ model, axis=1) - self.y[site]) / 6
+            model = model - step * self.gradient(site, model)
         return model
 
 
@@ -70,6 +76,58 @@ def test_fedavg():
         model = np.mean([sites.descend(site, model, STEP) for site in drawn], axis=0)
         np.testing.assert_allclose(got, model, atol=1e-5)
         assert duals.tolist() == [0.25] * 4
+
+
+def test_weighting_by_samples():
+    sites, model, rounds = trained("fedavg", weighting="samples", first_site_samples=18)
+    assert any(0 in drawn for drawn, _, _ in rounds)
+    for drawn, got, _ in rounds:
+        counts = [18 if site == 0 else 6 for site in drawn]
+        model = np.average([sites.descend(site, model, STEP) for site in drawn], axis=0, weights=counts)
+        np.testing.assert_allclose(got, model, atol=1e-5)
+
+
+def test_fedprox():
+    sites, model, rounds = trained("fedprox", proximal_weight=0.7, local_steps=3)
+    for drawn, got, _ in rounds:
+        models = dict.fromkeys(drawn, model)
+        for site in 3 * drawn:
+            own = models[site]
+            models[site] = own - STEP * (sites.gradient(site, own) + 0.7 * (own - model))
+        model = np.mean(list(models.values()), axis=0)
+        np.testing.assert_allclose(got, model, atol=1e-5)
+
+
+@pytest.mark.parametrize(("weighting", "shares"), [("equal", [1, 1, 1, 1]), ("samples", [3, 1, 1, 1])])
+def test_scaffold(weighting, shares):
+    """In the paper's terms: sites keep their controls, each the mean of the gradients of its last turn."""
+    sites, model, rounds = trained("scaffold", weighting=weighting, first_site_samples=18)
+    controls, fleet, shares = np.zeros((4, 9, 4)), np.zeros((9, 4)), np.array(shares) / sum(shares)
+    for drawn, got, duals in rounds:
+        models, changes = [], np.zeros_like(controls)
+        for site in drawn:
+            own, gradients = model, []
+            for _ in range(2):
+                gradients.append(sites.gradient(site, own))
+                own = own - STEP * (gradients[-1] - controls[site] + fleet)
+            models.append(own)
+            changes[site] = np.mean(gradients, axis=0) - controls[site]
+        controls, fleet = controls + changes, fleet + np.tensordot(shares, changes, 1)
+        model = np.average(models, axis=0, weights=shares[drawn])
+        np.testing.assert_allclose(got, model, atol=1e-5)
+        assert duals.tolist() == [0.25] * 4
+
+
+def test_extra_vectors_go_both_ways():
+    sites, model, rounds = trained(SHARED_MOMENTUM)
+    momentum = 0
+    for drawn, got, _ in rounds:
+        models = dict.fromkeys(drawn, model)
+        for site in 2 * drawn:
+            models[site] = models[site] - STEP * (sites.gradient(site, models[site]) + momentum) / 2
+        momentum = (momentum + np.mean([sites.gradient(site, model) for site in drawn], axis=0)) / 2
+        model = np.mean(list(models.values()), axis=0)
+        np.testing.assert_allclose(got, model, atol=1e-5)
 
 
 def test_fgdra():

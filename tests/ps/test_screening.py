@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from risfleet.ps import screening
+from risfleet.ps.fedavg import FedAvg
 from risfleet.ps.wire import encode
 
 from .test_coordinator import NAMES, Fleet, changed
@@ -17,7 +18,7 @@ LEARNING = {
     "training.local_steps": 5,
     "training.rounds": 20,
 }
-ALGORITHMS = ["fgdra-smooth", "fgdra", "drfa", "fedavg"]
+ALGORITHMS = ["fgdra-smooth", "fgdra", "drfa", "fedavg", "fedprox", "scaffold"]
 
 
 def noise(deviation):
@@ -108,11 +109,23 @@ def test_a_late_site_is_not_listed_as_having_trained():
     assert fleet.trained[-3:] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_audits_change_nothing_for_honest_sites_however_unlike(algorithm, monkeypatch):
+class AddsNoise(FedAvg):
+    """As for differential privacy. It moves with a step of 0, and uphill."""
+
+    @staticmethod
+    def train_locally(site):
+        site.weights += site.rng.normal(0, 0.5 if site.number == 9 else 0.01, len(site.weights))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "bits"),
+    [*((name, 32) for name in ALGORITHMS), ("scaffold", 4), ("drfa", 2), (AddsNoise, 32)],
+)
+def test_audits_change_nothing_for_honest_sites_however_unlike(algorithm, bits, monkeypatch):
     def result():
         """Three sites learn their few samples by heart, and the fourth then moves far more than they do."""
         few = {f"site.{name}.train_samples": 5 for name in NAMES[1:]}
+        few["training.update_bits"] = bits
         fleet = Recorded(few | {"training.algorithm": algorithm, "training.rounds": 40}, needs_everyone=True)
         outcome = fleet.run()
         return outcome.model, outcome.state.exchanges, outcome.state.bytes_up, outcome.state.bytes_down

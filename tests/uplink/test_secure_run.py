@@ -11,6 +11,8 @@ from risfleet.ps.drfa import Drfa
 from risfleet.ps.training import Draw, Observer
 from risfleet.support.errors import InputError
 
+from ..ps.test_local_half import SHARED_MOMENTUM
+
 SMALL = ("--set", "site.train_samples=400", "--set", "site.test_samples=200")
 
 
@@ -84,17 +86,28 @@ class TrainsTwice(Algorithm):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "models"), [("fedavg", 1), ("drfa", 2), (OwnDrfa, 2), (TrainsTwice, 2)]
+    ("algorithm", "bits", "models"),
+    [
+        ("fedavg", 32, 1),
+        ("drfa", 32, 2),
+        (OwnDrfa, 32, 2),
+        (TrainsTwice, 32, 2),
+        ("scaffold", 4, 4.25 / 32),
+        (SHARED_MOMENTUM, 8, 2 * 8.25 / 32),
+    ],
 )
-def test_a_site_is_charged_for_what_it_is_asked_to_upload(algorithm, models):
+def test_a_site_is_charged_for_what_it_is_asked_to_upload(algorithm, bits, models):
     class Bill(Observer):
         bits = 0
 
         def round_ended(self, report):
             self.bits += report.selection["uplink"]["upload_bits"] * len(report.sites)
-            assert report.selection["uplink"]["upload_bits"] == models * 8 * report.state.weights.nbytes
+            assert report.selection["uplink"]["upload_bits"] == pytest.approx(
+                models * 8 * report.state.weights.nbytes, rel=1e-3
+            )
 
     changes = {"site.train_samples": 50, "site.test_samples": 10, "training.rounds": 2}
+    changes["training.update_bits"] = bits
     scenario, bill = load_scenario("secure-uplink", changes | {"training.algorithm": algorithm}), Bill()
     assert 8 * run_in_memory(scenario, bill).state.bytes_up == pytest.approx(bill.bits, rel=0.01)
 
