@@ -63,7 +63,7 @@ def pattern(
     from ..fleet.run_folder import output_folder
     from ..radio.cut_tables import read_beams
     from ..reports.radio_reports import beam_sections, beams_page
-    from ..support.files import make_folder, write_atomically
+    from ..support.files import check_output, make_folder, write_atomically
     from .progress import progress_bar
     from .tables import print_tables
 
@@ -72,6 +72,8 @@ def pattern(
     wanted = list(dict.fromkeys([*(names or ()), *map(steered_name, steer or ())]))
     rig = Rig(angles, positioner, move, pause_s, readings, ghz, tune, source, source_tune)
     with output_folder(out, f"{chosen.name}-pattern") as folder:
+        check_output(folder / "report.html", "a report of beams", (folder / "pattern.json").is_file)
+        check_output(folder / "pattern.json", "a report of beams", rb'{"beams":')
         make_folder(folder)
         if table or (settings.source == "table" and not settings.board):
             if rig != Rig(_ANGLES):
@@ -80,6 +82,7 @@ def pattern(
                 table or settings.data_files, settings.layout, settings.columns, wanted, cut, notes
             )
         else:
+            check_output(folder / "pattern.csv", "a table of beams", b"angle_deg,frequency_hz,pattern,")
             with redirect_stdout(sys.stderr), progress_bar("angles") as show:
                 beams, conditions = rig.measure(chosen, wanted or ["steer 0"], folder / "pattern.csv", show)
         geometry = Geometry(elevation_deg, distance_m, turntable, zero_deg, reverse)

@@ -24,7 +24,7 @@ def report_checks(
     as_json: bool,
 ) -> None:
     """`check` is given a function to call with each result. `group` is JUnit's class name."""
-    from ..support.checks import write_junit
+    from ..support.checks import check_junit_name, write_junit
 
     def show(result: CheckResult) -> None:
         if not as_json:
@@ -32,6 +32,8 @@ def report_checks(
 
     if junit and not junit.absolute().parent.is_dir():
         raise InputError(f"--junit {junit}: the folder {junit.parent} does not exist")
+    if junit:
+        check_junit_name(junit)
     results = check(show)
     failed = [result.name for result in results if result.outcome == "failed"]
     if junit:

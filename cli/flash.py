@@ -1,6 +1,7 @@
 """`risfleet flash`."""
 
 import json
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,17 +117,25 @@ def flash(
 
 
 def _save(parts: list[Conversion], image_file: Path | None, reference_file: Path | None) -> None:
+    from ..models.image import MAGIC
     from ..models.reference_graph import reference_graph
-    from ..support.files import write_atomically
+    from ..support.files import check_output, write_atomically
 
-    if image_file:
-        for number, part in enumerate(parts, 1):
+    files = {}
+    for number, part in enumerate(parts, 1):
+        if image_file:
             name = image_file.with_stem(f"{image_file.stem}-{number}") if len(parts) > 1 else image_file
-            write_atomically(name, part.image.encode())
+            check_output(name, "a model's image", re.escape(MAGIC) + b".{28}RISM")
+            files[name] = part.image.encode()
     if reference_file:
+        check_output(
+            reference_file, "a reference graph", lambda: b"integer_reference" in reference_file.read_bytes()
+        )
         image = parts[0].image
         from_readings = image.network.feature_table is not None and not image.plan
-        write_atomically(reference_file, reference_graph(image.network, from_readings))
+        files[reference_file] = reference_graph(image.network, from_readings)
+    for name, content in files.items():
+        write_atomically(name, content)
 
 
 def _flash_and_report(jobs: list[_Job], as_json: bool) -> int:

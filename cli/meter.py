@@ -56,9 +56,9 @@ def read(
     elif not (resource or function):
         raise InputError("give a SCENARIO, or --resource and --query, or --function")
     source = {"resource": resource, "function": function, "query": query, "unit": unit}
-    source |= {"baud": baud, "line_ending": line_ending}
+    serial = {"baud": baud, "line_ending": line_ending}
     timing = {"settle_s": settle_s, "averages": averages, "timeout_s": timeout_s}
-    options = source | timing | {"setup": setup or None, "each_reading": each_reading or None}
+    options = source | serial | timing | {"setup": setup or None, "each_reading": each_reading or None}
     values |= {key: value for key, value in options.items() if value is not None}
 
     readings_dbm, times_s = [], []

@@ -122,7 +122,7 @@ def diagnose(
     from ..fleet.bench.hardware import bench_conditions, open_bench, pattern_kept, real_site
     from ..fleet.run_folder import output_folder
     from ..hil.findings import LEGEND, element_map
-    from ..support.files import make_folder, write_atomically
+    from ..support.files import check_output, make_folder, write_atomically
     from .progress import progress_bar
 
     chosen = real_site(chosen_scenario(scenario, assignments), site)
@@ -130,6 +130,7 @@ def diagnose(
     if save:
         calibration_path(chosen)
     with output_folder(out, f"{chosen.name}-diagnosis") as folder:
+        check_output(folder / "report.html", "a diagnosis", (folder / "diagnosis.json").is_file)
         make_folder(folder)
         with redirect_stdout(sys.stderr), ExitStack() as stack:
             bench = stack.enter_context(open_bench(chosen))

@@ -150,6 +150,11 @@ def check_archive_name(path: Path) -> None:
         raise InputError(f"{path}: the name must end in {' or '.join(ARCHIVE_SUFFIXES)}")
 
 
+def holds_arrays(path: Path, *names: str) -> bool:
+    """Whether a file that `write_arrays` may have written has all of `names`."""
+    return set(names) <= set(read_arrays(path) if path.suffix else _read_npz(path))
+
+
 def write_arrays(path: Path, arrays: Arrays) -> None:
     """Save in the format that the name's ending stands for."""
     check_archive_name(path)
@@ -164,7 +169,8 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
         import h5py
 
         with h5py.File(content, "w") as file:
-            file.update(arrays)
+            for name, array in arrays.items():
+                file[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
     else:
         np.savez(content, allow_pickle=False, **arrays)
     write_atomically(path, content.getvalue())

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ..controller.channel_data import SimulatedData
 from ..controller.controller import open_data
-from ..data.array_files import check_archive_name, write_arrays
+from ..data.array_files import check_archive_name, holds_arrays, write_arrays
 from ..models.features import AdaptiveFeatures
 from ..radio.channel import Channels
 from ..support.errors import InputError
+from ..support.files import check_output
 from .feature_choice import planned_features
 from .scenario import Scenario
 
@@ -50,6 +51,7 @@ def write_dataset(scenario: Scenario, name: str, out: Path) -> int:
     if any(out.resolve() == file.resolve() for site in scenario.site for file in site.input_files):
         raise InputError(f"{out} is a site's own data; give another --out")
     check_archive_name(out)
+    check_output(out, "a file from `dataset`", lambda: holds_arrays(out, "format", "features", "labels"))
     arrays = site_dataset(scenario, name)
     write_arrays(out, arrays)
     return len(arrays["features"])

@@ -36,6 +36,8 @@ class BenchReport:
     """The standard deviation of a reading, in √mW."""
     reading_s: float
     """The time to set a pattern and read it."""
+    peak_dbm: float
+    """The highest reading."""
 
 
 def amplitude(power_dbm: Floats | float) -> Floats:
@@ -100,4 +102,4 @@ def _check_once(surface: Surface, meter: Meter, patterns: States, surveyed: int,
                 f"readings carry over from the pattern before, by {min(carried / contrast, 1):.0%} of a "
                 f"change; {_HOLD_REMEDY}, or turn its trace averaging off, or raise `settle_s`"
             )
-    return BenchReport(contrast_db, noise, reading_s)
+    return BenchReport(contrast_db, noise, reading_s, float(everything_dbm.max()))

@@ -12,12 +12,17 @@ import numpy as np
 from ..radio.pattern_files import PatternFile, read_patterns, write_patterns
 from ..support.arrays import States
 from ..support.errors import InputError
-from .bench_check import BenchReport, amplitude, check_bench, refuse_held_readings
+from ..support.seeding import random_stream
+from .bench_check import BenchRefused, BenchReport, amplitude, check_bench, refuse_held_readings
+from .conditions import Conditions, ConditionsLog
 from .readings import Meter, Surface, read_patterns_dbm
 from .sweep_log import Position, Sweep, SweepLog, has_content, patterns_beside
 
 _DRIFT_NOISE_DEVIATIONS = 4.0
 _TIMED_READINGS = 5
+_FEW_PATTERNS, _EXTREMES = 8, 12
+_SUSPECT_FALL_DB, _SUSPECT_SPREAD = 6.0, 3.0
+"""A sweep is in doubt if it lies this far below all before it, or spreads over so few times the noise."""
 
 
 class Itinerary(Protocol):
@@ -70,7 +75,14 @@ class Recording:
     Making one checks that what is there already fits, and touches neither files nor hardware.
     """
 
-    def __init__(self, table: Path, patterns: PatternFile, state_count: int, route: Itinerary) -> None:
+    def __init__(
+        self,
+        table: Path,
+        patterns: PatternFile,
+        state_count: int,
+        route: Itinerary,
+        conditions: Conditions | None = None,
+    ) -> None:
         if not table.absolute().parent.is_dir():
             raise InputError(f"{table}: its folder does not exist")
         self._patterns, self._state_count, self._route = patterns, state_count, route
@@ -97,6 +109,9 @@ class Recording:
                     f"{table}: sweep {number} was taken at {taken_at}, not at {position}; "
                     "add new positions at the end of their file, or give the site another `data`"
                 )
+        self._conditions = ConditionsLog(table) if conditions else None
+        if self._conditions and conditions:
+            self._conditions.begin(conditions, list(self.log.positions))
 
     def _missing(self) -> Iterator[int]:
         numbers = islice(count(1), self._route.length)
@@ -115,9 +130,14 @@ class Recording:
         check: bool = True,
         drift_limit_db: float = 1.0,
     ) -> None:
-        """Check the bench, then take the missing sweeps. One that drifts is taken once more, then kept."""
+        """Check the bench, then take the missing sweeps. One that drifts is taken once more, then kept.
+
+        A sweep that may be only noise has the bench checked again, which ends the recording if it fails.
+        """
         watcher, route = watcher or Watcher(), self._route
-        report = check_bench(surface, meter, self._states) if check else self._time_only(surface, meter)
+        varied = self._varied(self._states)
+        report = check_bench(surface, meter, varied) if check else self._time_only(surface, meter)
+        weakest_peak_dbm = report.peak_dbm
         readings = len(self._states) + 1
         sweep_s = readings * report.reading_s + route.pause_s
         watcher.starting(
@@ -136,14 +156,42 @@ class Recording:
                 sweep = sweeper.take(self._states, number, position)
             if check:
                 refuse_held_readings(sweep.power_dbm)
+                if _may_be_noise(sweep, weakest_peak_dbm, report.noise_amplitude):
+                    self._check_again(surface, meter, sweep)
+                weakest_peak_dbm = min(weakest_peak_dbm, float(sweep.power_dbm.max()))
+            if self._conditions:
+                self._conditions.note_sweep(number)
             self.log.append(sweep)
             watcher.saved(sweep)
+
+    def _varied(self, patterns: States) -> States:
+        """A few patterns can be equally strong on a sound bench, so test it with random ones as well."""
+        if len({states.tobytes() for states in patterns}) >= _FEW_PATTERNS:
+            return patterns
+        shape = (2 * _EXTREMES - _FEW_PATTERNS, patterns.shape[1])
+        return np.vstack(
+            [patterns, random_stream(0, "varied").integers(self._state_count, size=shape, dtype=np.uint8)]
+        )
+
+    def _check_again(self, surface: Surface, meter: Meter, sweep: Sweep) -> None:
+        ranked = self._states[sweep.power_dbm.argsort()]
+        if len(ranked) > 2 * _EXTREMES:
+            ranked = np.vstack([ranked[:_EXTREMES], ranked[-_EXTREMES:]])
+        try:
+            check_bench(surface, meter, self._varied(ranked))
+        except BenchRefused as refusal:
+            raise BenchRefused(
+                f"stopped at sweep {sweep.number}, as now {refusal}. Earlier sweeps are saved, and the "
+                "same command resumes; --no-check records a place with no signal"
+            ) from refusal
 
     def _time_only(self, surface: Surface, meter: Meter) -> BenchReport:
         started = time.perf_counter()
         readings_dbm = read_patterns_dbm(surface, meter, self._states[:1].repeat(_TIMED_READINGS, axis=0))
         reading_s = (time.perf_counter() - started) / _TIMED_READINGS
-        return BenchReport(None, float(amplitude(readings_dbm).std(ddof=1)), reading_s)
+        return BenchReport(
+            None, float(amplitude(readings_dbm).std(ddof=1)), reading_s, float(readings_dbm.max())
+        )
 
     def _save_patterns(self) -> None:
         if not self._patterns_saved:
@@ -172,6 +220,12 @@ class _Sweeper:
         above_noise = change > _DRIFT_NOISE_DEVIATIONS * 2**0.5 * self.noise_amplitude
         drifted = abs(drift_db) > self.drift_limit_db and above_noise
         return Sweep(number, position, power_dbm, drift_db, drifted)
+
+
+def _may_be_noise(sweep: Sweep, weakest_peak_dbm: float, noise_amplitude: float) -> bool:
+    spread = amplitude(sweep.power_dbm).std() if len(sweep.power_dbm) >= _FEW_PATTERNS else np.inf
+    fall_db = max(weakest_peak_dbm - float(sweep.power_dbm.max()), -sweep.drift_db)
+    return bool(fall_db > _SUSPECT_FALL_DB or spread < _SUSPECT_SPREAD * noise_amplitude)
 
 
 def _same(one: PatternFile, other: PatternFile) -> bool:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from ..data.cells import MAX_TABLE_BYTES
 from ..support.arrays import Floats
 from ..support.errors import InputError, RisfleetError
@@ -38,7 +40,11 @@ class SweepLog:
     Making one reads what an earlier recording or a text editor left, and changes nothing.
     """
 
-    def __init__(self, path: Path, pattern_names: list[str], coordinates: int) -> None:
+    def __init__(self, path: Path, pattern_names: list[str], coordinates: int | None = None) -> None:
+        """Without a number of `coordinates`, the table's own counts."""
+        if coordinates is None:
+            with path.open("rb") as file:
+                coordinates = (file.readline(256) + file.readline(4096)).count(b",position_")
         self.path = path
         self.positions: dict[int, Position] = {}
         """The finished sweeps, by number."""
@@ -85,6 +91,17 @@ class SweepLog:
             return False
         self.positions[number] = position
         return True
+
+    def readings(self) -> tuple[Floats, Floats]:
+        """The finished sweeps' powers in dBm (n, C) and drifts in dB (n,), in the order of their numbers."""
+        lines = read_bytes(self.path, MAX_TABLE_BYTES)[: self._whole_bytes].decode().splitlines()[2:]
+        rows = [(row[0], *row[-2:]) for row in csv.reader(filter(str.strip, lines))]
+        try:
+            table = np.array(rows, float).reshape(-1, len(self._names), 3)
+        except ValueError as error:
+            raise InputError(f"{self.path}: a power or a drift is no number ({error})") from error
+        table = table[table[:, 0, 0].argsort()]
+        return table[..., 1], table[:, 0, 2]
 
     def append(self, sweep: Sweep) -> None:
         """Save a sweep, in place of any unfinished one. It is on the disk when this returns."""

@@ -35,10 +35,11 @@ def follow_quantised(
         raise ValueError("it needs constant weights and scales")
     if operator == "DynamicQuantizeLinear":  # Its range always fits, so it only rounds.
         return x, np.ones((), np.float32), np.zeros((), np.uint8)
-    factor, zero, weight_zero = (*inputs[1:], None, None)[:3]
-    zero = np.zeros((), np.uint8) if zero is None else zero
+    absent = np.zeros((), np.uint8)
+    given: list[NDArray[Any]] = [absent if value is None else value for value in inputs[1:]]
+    factor, zero, weight_zero = (*given, absent, absent)[:3]
     if operator == "MatMulInteger":
-        weights = factor.astype(np.float64) - (0 if weight_zero is None else weight_zero)
+        weights = factor.astype(np.float64) - weight_zero
         return x.scaled(term=-zero.astype(np.float64)).times(weights)
     if factor.size != 1 or zero.dtype.kind not in "iu":
         raise ValueError("it must give a whole layer's values one scale, and make integers")

@@ -113,7 +113,11 @@ def _gated(x: Affine, gate: Affine) -> Affine | None:
         return None
     a = float(np.vdot(x.weights, inner.weights) / np.vdot(inner.weights, inner.weights))
     b, c = float(gate.weights[0, 0]), float(gate.bias[0])
-    same = [(x.weights, a * inner.weights), (x.bias, a * inner.bias), (gate.bias, c)]
+    same: list[tuple[Floats, Any]] = [
+        (x.weights, a * inner.weights),
+        (x.bias, a * inner.bias),
+        (gate.bias, c),
+    ]
     if not all(np.allclose(*pair) for pair in [*same, (gate.weights, b * np.eye(len(gate.bias)))]):
         return None
     product = Activation("Mul", lambda values: a * values * (b * curve.apply(values) + c))

@@ -8,7 +8,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from .errors import HardwareError, printable
-from .files import write_atomically
+from .files import check_output, write_atomically
 
 _TAGS = {"failed": "failure", "skipped": "skipped"}
 
@@ -68,10 +68,15 @@ def run_checks(
     return results
 
 
+def check_junit_name(path: Path) -> None:
+    check_output(path, "a JUnit report", rb"[^<]{0,8}(<\?xml[^>]*>\s*)?<testsuite")
+
+
 def write_junit(
     path: Path, suite_name: str, results: Sequence[CheckResult], group: str = "risfleet.hil"
 ) -> None:
     """`group` is each case's class name."""
+    check_junit_name(path)
     outcomes = [result.outcome for result in results]
     totals = {
         "tests": str(len(results)),

@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -45,6 +46,32 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+
+
+def check_output(path: Path, kind: str, mark: bytes | Callable[[], bool]) -> None:
+    """Refuse an output's name if a file of another `kind` has it.
+
+    `mark` is a regular expression for the start of such a file, or a function that tells.
+    """
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_dir():
+        raise InputError(f"{path}: a folder, not a file")
+    with contextlib.suppress(OSError, InputError):
+        if path.is_file() and (mark() if callable(mark) else _starts_like(path, mark)):
+            return
+    raise InputError(f"{path} exists and is not {kind}, so it is left alone; give another name")
+
+
+def _starts_like(path: Path, pattern: bytes) -> bool:
+    with path.open("rb") as file:
+        return re.match(pattern, file.read(4096), re.DOTALL) is not None
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text."""
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
+    return "'" * (text.lstrip().startswith(("=", "+", "-", "@")) and not is_number) + text
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
@@ -104,3 +131,24 @@ def only_writer(folder: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):
             if is_new:
                 folder.rmdir()  # It is empty only if the run never began.
+
+
+@contextlib.contextmanager
+def only_writer_of(file: Path) -> Iterator[None]:
+    """Hold one file that is added to, under whichever name it is reached."""
+    real = file.resolve()
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
+    if not real.parent.is_dir():
+        raise InputError(f"{file}: its folder does not exist")
+    try:
+        lock.acquire(_PATIENCE_S)
+    except Timeout:
+        raise InputError(f"another program is writing to {file}; stop it, or use another file") from None
+    except OSError as error:
+        raise InputError(f"cannot write beside {file}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

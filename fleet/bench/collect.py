@@ -14,11 +14,12 @@ from ...models.features import Features, ReadingFeatures
 from ...models.runtime import Classifier
 from ...radio.pattern_files import PatternFile, read_patterns
 from ...support.errors import InputError
+from ...support.files import only_writer_of
 from ...support.probe import Probe
 from ..feature_choice import planned_features
 from ..scenario import Scenario
 from ..scenario_files import scenario_path
-from .hardware import open_bench, site_codebook
+from .hardware import bench_conditions, open_bench, site_codebook
 
 
 def collect(
@@ -43,10 +44,12 @@ def collect(
         )
     if table.is_relative_to(scenario_path("bench").parent):
         raise InputError("record with a copy of the built-in scenario: risfleet init bench > bench.toml")
-    with open_bench(site) as bench:
+    with only_writer_of(table), open_bench(site) as bench:
         watcher.preparing()
         patterns = patterns_to_record(scenario, site)
-        recording = Recording(table, patterns, bench.surface.state_count, route)
+        recording = Recording(
+            table, patterns, bench.surface.state_count, route, bench_conditions(site, bench)
+        )
         if recording.remaining != 0:
             recording.record(bench, bench, watcher, check=check, drift_limit_db=drift_limit_db)
     return recording.log

@@ -12,6 +12,7 @@ from ...hil.radio_checks import TOLERANCE_DB, Baseline, RadioChecks
 from ...hil.readings import Meter, Surface
 from ...support.checks import CheckResult, run_checks
 from ...support.errors import HardwareError
+from ...support.files import check_output
 from ..scenario_files import scenario_path
 from .diagnosis import diagnosis_strategy, writable
 from .hardware import pattern_kept
@@ -41,6 +42,8 @@ class RadioTest:
         readings: int | None = None,
     ) -> None:
         self._path, self._tolerance_db = writable(path) if save else path, tolerance_db
+        if save:
+            check_output(path, "a baseline", lambda: b'"separation":' in path.read_bytes())
         command = "risfleet hil test SCENARIO --save-baseline"
         self.baseline = None if save else Baseline.read(path, site.panel, command)
         # A bench that needed more readings for its baseline needs them each time.

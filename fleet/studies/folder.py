@@ -13,7 +13,7 @@ from ...reports.charts import Chart
 from ...reports.pages import Section, chart_svg, page_html
 from ...reports.run_report import settings_section
 from ...support.errors import InputError
-from ...support.files import make_folder, write_atomically
+from ...support.files import make_folder, spreadsheet_text, write_atomically
 from .comparison import Case, Comparison
 from .trials import COSTS, FORMAT, QUALITIES, Figures
 
@@ -129,8 +129,6 @@ def _csv(rows: Sequence[Row]) -> bytes:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text."""
     if value is None or isinstance(value, int | float):
         return value
-    text = value_text(value)
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
+    return spreadsheet_text(value_text(value))

@@ -162,7 +162,7 @@ def test_a_sweep_that_drifts_is_taken_again(table):
 
 
 def test_drift_that_stays_is_flagged_in_the_table(table):
-    (sweep,) = record(table, Bench(lambda readings: -0.5 * readings), sweeps=1).sweeps
+    (sweep,) = record(table, Bench(lambda readings: -0.5 * min(readings, 14)), sweeps=1).sweeps
     assert sweep.drifted
     assert table.read_text().splitlines()[-1].endswith(",-2.50")
 
