@@ -31,7 +31,7 @@ _TUNED_FOR_PROBES = (
     _TUNED | _LOCAL | {"hidden": [128, 64], "rounds": 300, "sites_per_round": 8, "target_power": 6.0}
 )
 _FINE_TUNING = _LOCAL | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
-_ADAPTIVE_LOCAL = _LOCAL | {"rounds": 200, "step": 0.03, "jitter": 0.3}
+_ADAPTIVE_LOCAL = _LOCAL | {"rounds": 200, "step": 0.2, "jitter": 0.35}
 _ADAPTIVE = _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128, "rounds": 100}
 """With 256 beams, these layers and the patterns of 16 × 16 two-bit elements fill a board's slot of 64 kB."""
 _ADAPTIVE_FINE_TUNING = _ADAPTIVE_LOCAL | {"passes": 600.0, "simulated_sweeps": 0}
@@ -63,7 +63,7 @@ def recipe_values(
             fine_tuning = fine_tuning | {"simulated_sweeps": _SIMULATED_SWEEPS}
     if recipe != "published" and inherits:
         # More would undo what the earlier model knows.
-        training = training | {"rounds": 20, "step": 0.003 if adaptive_patterns else 0.01}
+        training = training | {"rounds": 20, "step": 0.01}
     observation_values = {"align_phase": recipe != "published"}
     return {
         "observation": observation_values,

@@ -78,6 +78,8 @@ class Practice:
         inputs = np.ones((count, self.features.input_count + 1), np.float32)
         inputs[:, :-1] = self.features.inputs(rows, seen_dbm[search[:, None], rows])
         targets = self._targets(amplitudes, search, rows).reshape(steps, size, -1)
+        # A common factor changes no optimum, and this one lets the same step suit narrow and wide lobes.
+        targets *= count / targets.sum()
         return Batches(inputs, np.arange(count).reshape(steps, size), targets, weighted=True)
 
     def _jittered(self, amplitudes: Floats, jitter: float, rng: np.random.Generator) -> Floats:
