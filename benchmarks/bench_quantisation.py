@@ -17,6 +17,8 @@ from risfleet.steering.runner import RecordedSweeps, run_strategy
 from risfleet.steering.strategy import SiteKnowledge
 
 MANY_SAMPLES = 20_000
+FIXED = {"beams": {"observation.probes": 16, "observation.checks": 4}}
+"""benchmarks/readings.py has the figure for the adaptive model."""
 
 
 def costs(model, samples, checks=False):
@@ -45,7 +47,7 @@ def costs(model, samples, checks=False):
 
 def site_costs(name, seed):
     """(way of scoring, costs) for each site of one run."""
-    scenario = load_scenario(name, {"seed": seed})
+    scenario = load_scenario(name, FIXED.get(name, {}) | {"seed": seed})
     with tempfile.TemporaryDirectory() as scratch:
         run(scenario, Path(scratch, "run"), processes=1)
         for model in sorted(Path(scratch).glob("run/sites/*.onnx")):
@@ -53,7 +55,7 @@ def site_costs(name, seed):
             yield "First guess", costs(model, samples)
             if "probes_dbm" in samples:
                 yield "With checks, as `run` scores it", costs(model, samples, checks=True)
-                larger = load_scenario(name, {"seed": seed, f"site.{model.stem}.test_samples": MANY_SAMPLES})
+                larger = load_scenario(scenario, {f"site.{model.stem}.test_samples": MANY_SAMPLES})
                 yield (
                     f"First guess, on {MANY_SAMPLES:,} samples a site",
                     costs(model, site_dataset(larger, model.stem)),

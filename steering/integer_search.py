@@ -19,7 +19,8 @@ def integer_search(image: Image, checks: int) -> Generator[int, int, int]:
     firmware/core/search.c must do the same to the bit. Only a model with fixed probes uses `checks`.
     """
     readings_cdbm: list[int] = []
-    steps = _strategy(image, checks, readings_cdbm).run(1)
+    strategy = adaptive_in_integers(image) if image.plan else _fixed_in_integers(image, checks, readings_cdbm)
+    steps = strategy.run(1)
     try:
         request = next(steps)
         while True:
@@ -31,19 +32,24 @@ def integer_search(image: Image, checks: int) -> Generator[int, int, int]:
         return int(end.value[0])
 
 
-def _strategy(image: Image, checks: int, readings_cdbm: list[int]) -> Strategy:
-    """Both strategies only compare readings, so hundredths of a dBm serve them as well as dBm."""
+def adaptive_in_integers(image: Image) -> Strategy:
+    """An adaptive image's search, for a batch of receivers whose readings come in hundredths of a dBm."""
     network, table, plan = image.network, image.network.feature_table, image.plan
     assert table
+    assert plan
+
+    def advice(rows: Indices, read_cdbm: Floats) -> Indices:
+        levels = spread_readings(rows, read_cdbm, plan.pattern_count, network.sizes[0], table.of_drop)
+        return network.scores(levels.astype(np.int64))
+
+    return AskAgain(SiteKnowledge(plan.pattern_count), plan.opening, plan.max_readings, advice)
+
+
+def _fixed_in_integers(image: Image, checks: int, readings_cdbm: list[int]) -> Strategy:
+    """Its network takes the first of `readings_cdbm`, in place of the strategy's features."""
+    network, table = image.network, image.network.feature_table
+    assert table
     inputs, classes = network.sizes[0], network.sizes[-1]
-
-    if plan:
-
-        def advice(rows: Indices, read_cdbm: Floats) -> Indices:
-            levels = spread_readings(rows, read_cdbm, plan.pattern_count, inputs, table.of_drop)
-            return network.scores(levels.astype(np.int64))
-
-        return AskAgain(SiteKnowledge(plan.pattern_count), plan.opening, plan.max_readings, advice)
 
     def scores(_: Floats) -> Floats:
         return network.scores(table.levels(np.array([readings_cdbm[:inputs]]))).astype(float)
