@@ -105,8 +105,8 @@ def free_patterns(seeds, changes):
         gains_db.append(np.subtract(powers_dbm, bench.best_dbm(bench.site.codebook.patterns)))
     found_db, possible_db = np.transpose(gains_db)
     print(
-        f"free pattern: {found_db.mean():.2f} dB over the codebook's best beam ({found_db.min():.2f} to "
-        f"{found_db.max():.2f}); a climb from there on the true power reaches {possible_db.mean():.2f} dB"
+        f"free pattern: {found_db.mean():.3f} dB over the codebook's best beam ({found_db.min():.2f} to "
+        f"{found_db.max():.2f}); a climb from there on the true power reaches {possible_db.mean():.3f} dB"
     )
 
 

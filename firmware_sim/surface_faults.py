@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from ..hil.settings import Rotation
+from ..models.mounting import Rotation
 from ..radio.panel import Panel
 from ..support.arrays import Indices, States
 from ..support.errors import InputError

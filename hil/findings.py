@@ -66,7 +66,8 @@ def verdict_text(found: Diagnosis) -> str:
         return f"no answer: {problem_text(found)}"
     if found.dead:
         return dead_text(found.dead, found.health.failed_groups, found.panel.columns)
-    return f"no dead element among {found.panel.elements}"
+    judged = found.panel.elements - int(found.health.unclear.sum())
+    return f"no dead element among {judged}" + " that could be judged" * (judged < found.panel.elements)
 
 
 def element_marks(found: Diagnosis) -> list[str]:

@@ -46,7 +46,9 @@ class Cut:
                 for pair in ([left, left + 1], [right, right - 1])
             )
             width_deg = float(high - low)
-        others = [self._summit(peak, peak - 2, peak + 2)[1] for peak in peaks if not left < peak < right]
+        others = [
+            self._summit(peak, peak - 2, peak + 2)[1] for peak in peaks.tolist() if not left < peak < right
+        ]
         return BeamFigures(
             peak_dbm, direction_deg, width_deg, min(max(others) - peak_dbm, 0) if others else None
         )

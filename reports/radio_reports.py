@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -118,14 +117,11 @@ def beam_sections(beams: Sequence[ComparedBeam], notes: Sequence[str]) -> list[S
     headings = ("pattern", "GHz", "", "direction, °", "3 dB width, °", "side lobe, dB", "peak, dBm")
     return [
         Section("Figures", notes, [Table("Beams", headings, rows, text_columns=3)]),
-        *(
-            Section(f"Pattern {name}", [], [beam_chart(beam) for beam in own])
-            for name, own in groupby(beams, lambda beam: beam.measured.pattern)
-        ),
+        Section("Power against angle", [], [_beam_chart(beam) for beam in beams]),
     ]
 
 
-def beam_chart(beam: ComparedBeam) -> Chart:
+def _beam_chart(beam: ComparedBeam) -> Chart:
     cuts = {"measured": beam.measured.cut, "simulated": beam.simulated}
     lines = [
         Line(
@@ -137,7 +133,7 @@ def beam_chart(beam: ComparedBeam) -> Chart:
         if cut
     ]
     at = f" at {beam.measured.frequency_hz / 1e9:g} GHz" if beam.measured.frequency_hz else ""
-    return Chart(f"{beam.measured.pattern:.24}{at}", "Angle, °", "dB from each one's peak", lines)
+    return Chart(f"Pattern {beam.measured.pattern:.24}{at}", "Angle, °", "dB from each one's peak", lines)
 
 
 def beams_page(site: str, sections: Sequence[Section], conditions: Mapping[str, Any]) -> bytes:

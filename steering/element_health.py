@@ -108,7 +108,7 @@ def _silent_areas(
     from scipy.ndimage import binary_dilation, label
 
     signal, silent = powers - noise, np.zeros(panel.elements, bool)
-    typical = np.quantile([signal[members].mean() for members in groups.values()] or [0], 0.9)
+    typical = np.quantile([float(signal[each].mean()) for each in groups.values()] or [0.0], 0.9)
     for members in groups.values():
         by_chance = 3 * noise[members].mean() / len(members) ** 0.5
         silent[members] |= signal[members].mean() < min(0.02 * typical + by_chance, typical / 4)
