@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +28,12 @@ def compare(
             "pooled (the ceiling), or your own as FILE.py:NAME.",
         ),
     ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each algorithm and setting.")] = 5,
+    seeds: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Runs of each algorithm and setting. Default: 5; for --fleets, 3."
+        ),
+    ] = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B", help="Try each value; several keys make a grid.")
     ] = None,
@@ -37,6 +43,10 @@ def compare(
     ] = None,
     paper: Annotated[
         bool, typer.Option("--paper", help="Redo the FGDRA paper's figure 2, tables II to IV and theorem 1.")
+    ] = False,
+    fleets: Annotated[
+        bool,
+        typer.Option("--fleets", help="Study where a fleet pays on this data, and where robustness does."),
     ] = False,
     recipe: options.Recipe = None,
     rounds: options.Rounds = None,
@@ -53,6 +63,7 @@ def compare(
     from ..fleet.overrides import parse_variations
     from ..fleet.studies.compare import compare as run_comparison
     from ..fleet.studies.comparison import plan_comparison
+    from ..fleet.studies.fleet_study import study_fleets
     from ..fleet.studies.paper_study import plan_paper_study
     from .progress import progress_bar
     from .tables import print_tables
@@ -60,8 +71,15 @@ def compare(
     changes = options.chosen_changes(assignments, seed, recipe=recipe, rounds=rounds)
     if paper and (algorithms or vary or recipe):
         raise InputError("--paper has its own algorithms, recipe and settings; leave out the others")
-    if paper:
-        comparison = plan_paper_study(scenario, changes, seeds=seeds, targets=targets or ())
+    if fleets and (algorithms or vary or recipe or targets or paper or as_json):
+        raise InputError("--fleets has its own algorithms, settings and files; leave out the others")
+    seeds = seeds or (3 if fleets else 5)
+    if fleets:
+        study = partial(study_fleets, scenario, out, changes, seeds=seeds)
+    elif paper:
+        study = partial(
+            run_comparison, plan_paper_study(scenario, changes, seeds=seeds, targets=targets or ()), out
+        )
     else:
         comparison = plan_comparison(
             scenario,
@@ -71,20 +89,20 @@ def compare(
             seeds=seeds,
             targets=targets or (),
         )
+        study = partial(run_comparison, comparison, out)
     try:
         with (
             cluster_executor(cluster) if cluster else nullcontext() as executor,
             progress_bar("runs") as on_progress,
         ):
-            findings = run_comparison(
-                comparison, out, executor=executor, processes=processes, on_progress=on_progress
-            )
+            findings = study(executor=executor, processes=processes, on_progress=on_progress)
     except KeyboardInterrupt:
         raise Interrupted("interrupted; finished runs are kept, and the same command goes on") from None
     if as_json:
         sys.stdout.buffer.write((out / "comparison.json").read_bytes())
     else:
         print_tables(findings.sections)
-        print(f"CSV files and plots are in {out}; open {out / 'report.html'}")
+        pages = [out / part / "report.html" for part in (("sweeps", "majority") if fleets else ("",))]
+        print(f"CSV files and plots are in {out}; open {' and '.join(map(str, pages))}")
     if failed := [(each.case.name, why) for each in findings.results for why in each.failures.values()]:
         raise RisfleetError(f"{len(failed)} of the runs failed; the first, of {': '.join(failed[0])}")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SCENARIO = "four-surfaces"
 SCENARIO_HELP = (
-    "A TOML file, or a built-in: four-surfaces, beams, atrium, campus, city, bench, secure-uplink."
+    "A TOML file, or a built-in: four-surfaces, beams, atrium, campus, odd-sites, city, bench, secure-uplink."
 )
 
 ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO", help=SCENARIO_HELP)]

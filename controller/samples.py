@@ -118,6 +118,17 @@ class Split:
 
 def split_data(site: Site, places: Indices, groups: Groups | None) -> Split:
     """Hold out a site's test samples as its `[evaluation]` says."""
+    split, limit = _held_out(site, places, groups), site.evaluation.train_limit
+    if limit is None or len(rows := split.rows["train"]) <= limit:
+        return split
+    # A larger limit keeps the samples of a smaller one.
+    kept = np.sort(random_stream(site.seed, site.name, "train limit").permutation(rows)[:limit])
+    return Split(
+        {"train": kept, "test": split.rows["test"]}, f"{split.note}; trained on {limit:,} of the rest"
+    )
+
+
+def _held_out(site: Site, places: Indices, groups: Groups | None) -> Split:
     settings, source = site.evaluation, described(site.settings.data_files)
     if settings.split != "groups":
         return split_samples(site, places)

@@ -74,6 +74,8 @@ class EvaluationSettings(Settings):
     """The column or array that names each sample's day, drive or region; or "file"."""
     hold_out: GroupNames | None = None
     test_share: float = Field(default=0.2, gt=0, lt=1)
+    train_limit: int | None = Field(default=None, ge=2, le=MAX_SAMPLES)
+    """Train on at most this many of the other samples, drawn at random. The test samples stay the same."""
     strategies: Annotated[tuple[CodeReference, ...], BeforeValidator(as_list)] = Field(
         default=(), max_length=16
     )

@@ -6,6 +6,8 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from ..controller.controller import Controller
+from ..models.features import Features
+from ..ps.algorithm import Exchanges
 from ..ps.checkpoint import Checkpoint
 from ..ps.coordinator import Coordinator
 from ..ps.roster import Roster
@@ -14,9 +16,20 @@ from .feature_choice import choose_features
 from .scenario import Scenario
 
 
-def run_in_memory(scenario: Scenario, observer: Observer | None = None) -> Outcome:
-    """Train, export and test. `summarise` turns the outcome into figures."""
-    coordinator = make_coordinator(scenario, observer or Observer(), needs_everyone=True)
+def run_in_memory(
+    scenario: Scenario,
+    observer: Observer | None = None,
+    *,
+    features: Features | None = None,
+    baselines: bool = True,
+) -> Outcome:
+    """Train, export and test. `summarise` turns the outcome into figures.
+
+    `features` are those that an earlier run chose for the same sites, and spare the search for probes.
+    """
+    coordinator = make_coordinator(
+        scenario, observer or Observer(), True, features=features, baselines=baselines
+    )
     controllers = {site.name.encode(): Controller(site) for site in scenario.sites()}
     to_server = deque((peer, b"") for peer in controllers)
     with threadpool_limits(1):
@@ -28,8 +41,19 @@ def run_in_memory(scenario: Scenario, observer: Observer | None = None) -> Outco
     return coordinator.result
 
 
+def _chosen(features: Features, _: object) -> Exchanges[Features]:
+    yield from ()
+    return features
+
+
 def make_coordinator(
-    scenario: Scenario, observer: Observer, needs_everyone: bool, resumed: Checkpoint | None = None
+    scenario: Scenario,
+    observer: Observer,
+    needs_everyone: bool,
+    resumed: Checkpoint | None = None,
+    *,
+    features: Features | None = None,
+    baselines: bool = True,
 ) -> Coordinator[Outcome]:
     """The server's side of `scenario`, with its clock at 0."""
     training, earlier = scenario.training, None
@@ -40,7 +64,15 @@ def make_coordinator(
     choose = partial(
         choose_features, scenario.observation, scenario.seed, earlier[2].features if earlier else None
     )
-    plan = Plan(scenario.seed, choose, training, scenario.fine_tuning, scenario.alone, earlier)
+    alone = scenario.alone if baselines else None
+    plan = Plan(
+        scenario.seed,
+        partial(_chosen, features) if features else choose,
+        training,
+        scenario.fine_tuning,
+        alone,
+        earlier,
+    )
     roster = Roster(scenario.names, scenario.observation.kind)
     selector = None
     if scenario.uplink:

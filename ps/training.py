@@ -34,7 +34,8 @@ class Plan:
     """Settles what the network sees, given the sites that are present. It may ask them."""
     training: TrainingSettings
     fine_tuning: FineTuning
-    alone: Schedule
+    alone: Schedule | None
+    """With None, no baseline is tested."""
     earlier: Earlier | None = None
     """The model to start from."""
 

@@ -1,6 +1,6 @@
 """`compare`: runs the trials that a folder lacks, in parallel, and writes the results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ from .comparison import Case, Comparison
 from .folder import ComparisonFolder
 from .paper_report import paper_sections
 from .trials import Figures, Trial, run_trial
+
+type Report = Callable[[Sequence[CaseResult[Case]]], list[Section]]
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,14 @@ def compare(
     executor: Executor | None = None,
     processes: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
+    report: Report | None = None,
 ) -> Findings:
     """Run `comparison`, and write its CSV files, plots and report into `out`.
 
     Trials that `out` already holds are not run again. The others go to `executor`, or else to `processes`
     on this machine. A trial that fails, as when training diverges, stops no other: see
-    `CaseResult.failures`. `on_progress` is given the number of trials done, and of all.
+    `CaseResult.failures`. `on_progress` is given the number of trials done, and of all. `report`
+    makes tables and charts in place of the usual ones.
     """
     check_processes(processes)
     trials = {trial.key: trial for case in comparison.cases for trial in case.trials}
@@ -58,7 +62,7 @@ def compare(
         check_memory(trial.scenario)
     with only_writer(Path(out)):
         return _compare(
-            comparison, trials, ComparisonFolder(Path(out), trials), executor, processes, on_progress
+            comparison, trials, ComparisonFolder(Path(out), trials), executor, processes, on_progress, report
         )
 
 
@@ -69,6 +73,7 @@ def _compare(
     executor: Executor | None,
     processes: int | None,
     on_progress: Callable[[int, int], None] | None,
+    report: Report | None,
 ) -> Findings:
     runs = {key: figures for key in trials if (figures := folder.load(key))}
     failures: dict[str, str] = {}
@@ -97,7 +102,8 @@ def _compare(
         for case in comparison.cases
     ]
     targets = comparison.targets or default_targets(results)
-    sections = (paper_sections if comparison.paper else comparison_sections)(results, targets)
+    usual = paper_sections if comparison.paper else comparison_sections
+    sections = report(results) if report else usual(results, targets)
     if failed := [
         f"{each.case.name}, seed {seed}: {why}" for each in results for seed, why in each.failures.items()
     ]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...controller.controller import Controller
+from ...models.features import Features
 from ...ps.checkpoint import Checkpoint
 from ...ps.messages import Score, Train, Update
 from ...ps.training import Observer, RoundReport, SiteOutcome
@@ -37,26 +38,42 @@ class Trial:
     """Train on all sites' samples in one place, for as many steps as one site of the fleet could take."""
     gradients: bool = False
     """Also measure the mean of ‖∇F‖² over the run."""
+    baselines: bool = True
+    """Also test the steering baselines."""
 
     @cached_property
     def key(self) -> str:
         """Changes with every setting, with the scenario's data and code, and with risfleet's version."""
+        return self._digest([self.scenario.as_tables(), self.pooled, self.gradients, self.baselines])
+
+    @property
+    def features_key(self) -> str:
+        """The same for trials that would choose the same probes, which how they train has no say in."""
         tables = self.scenario.as_tables()
-        digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, tables, self.pooled, self.gradients]).encode())
+        settings = {name: table for name, table in tables.items() if name not in _AFTER_THE_SEARCH}
+        return self._digest([settings, tables["training"].get("start_from")], with_algorithm=False)
+
+    def _digest(self, settings: list[Any], with_algorithm: bool = True) -> str:
+        digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, *settings]).encode())
         for path in _named_files(self.scenario):
             digest.update(_file_digest(path))
-        for reference in _named_code(self.scenario):
+        for reference in _named_code(self.scenario, with_algorithm):
             digest.update(code_digest(reference))
         return digest.hexdigest()[:20]
 
 
 _VERSION = version("risfleet")
+_AFTER_THE_SEARCH = ("training", "fine_tuning", "alone", "uplink", "faults")
+_MOST_FEATURES_KEPT = 256
+_features: dict[str, Features] = {}
+"""What this process's trials chose. A search for probes can take longer than the training."""
 _digests: dict[tuple[Path, int, int], bytes] = {}
 
 
-def _named_code(scenario: Scenario) -> list[str]:
+def _named_code(scenario: Scenario, with_algorithm: bool) -> list[str]:
     training = scenario.training
-    code = training.algorithm, training.network, scenario.radio.channel, scenario.observation.features
+    algorithm = training.algorithm if with_algorithm else None
+    code = algorithm, training.network, scenario.radio.channel, scenario.observation.features
     return [reference for reference in (*code, *scenario.evaluation.strategies) if reference]
 
 
@@ -88,7 +105,11 @@ def run_trial(trial: Trial) -> Figures:
     recorder = _Recorder(
         GradientNorms(scenario) if trial.gradients else None, 0.0 if scenario.uplink else None
     )
-    outcome = run_in_memory(scenario, recorder)
+    key = trial.features_key
+    outcome = run_in_memory(scenario, recorder, features=_features.get(key), baselines=trial.baselines)
+    if len(_features) >= _MOST_FEATURES_KEPT:
+        _features.clear()
+    _features[key] = outcome.state.prepare.features
     sites, costs = outcome.sites.values(), recorder.costs(outcome.state)
     curve = [*recorder.curve, costs | _qualities(site.global_score for site in sites)]
     return {
@@ -97,6 +118,7 @@ def run_trial(trial: Trial) -> Figures:
         **(dict.fromkeys(costs) if trial.pooled else costs),
         **_qualities(site.evaluation.score for site in sites),
         "mean_squared_gradient": recorder.gradients.mean() if recorder.gradients else None,
+        "train_samples": fmean(site.description.train_samples for site in sites),
         "curve": [] if trial.pooled else curve,
         "methods": _methods(list(sites), bool(scenario.alone.rounds)),
         "sites": [
