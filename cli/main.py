@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..support.errors import RisfleetError
-from . import board, compare, conformance, flash, hil, hosts, live, meter, run, uplink
+from . import board, compare, conformance, flash, hil, hosts, live, meter, run, track, uplink
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -22,6 +22,7 @@ app.add_typer(conformance.app, name="conformance")
 app.add_typer(flash.app)
 app.add_typer(board.app, name="board")
 app.add_typer(meter.app, name="meter")
+hil.app.command()(track.track)
 app.add_typer(hil.app, name="hil")
 app.add_typer(uplink.app, name="uplink")
 

@@ -6,8 +6,8 @@ Nothing is assumed of the paths but that they are smooth between turns. Speeds a
 import numpy as np
 
 from ..support.arrays import Floats
+from .following import RandomPool
 
-_POOL = 2**14
 _STOP_SHARE = 0.3
 _SPEED_SPREAD = 0.4
 _UNUSUAL_SHARE = 0.2
@@ -21,35 +21,15 @@ _RETURN_SHARE = 0.5
 """Up to this share of turns head for a place where the receiver has been."""
 
 
-class RandomPool:
-    """Random numbers drawn once, and handed out from random offsets, at a tenth of the cost of new ones."""
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._normal = rng.standard_normal((2, 2 * _POOL), np.float32)
-        self._uniform = rng.random(2 * _POOL, np.float32)
-        self._rng = rng
-        self._offsets: list[int] = []
-
-    def offset(self, below: int = _POOL) -> int:
-        self._offsets = self._offsets or self._rng.integers(_POOL, size=1024).tolist()
-        return self._offsets.pop() % below
-
-    def normal_pairs(self, count: int) -> Floats:
-        return self._normal[:, (start := self.offset()) : start + count]
-
-    def uniform(self, count: int) -> Floats:
-        return self._uniform[(start := self.offset()) : start + count]
-
-
 class Habits:
     """Places are (2, n), in beam widths."""
 
-    def __init__(self, pool: RandomPool, rng: np.random.Generator) -> None:
+    def __init__(self, pool: RandomPool) -> None:
         self._pool = pool
         self._usual_speeds = np.full((2, 1), _FIRST_SPEED, np.float32)
         self._places = np.zeros((2, _PLACES), np.float32)
         self._places_seen, self._moved_s = 0, 0.0
-        count = 2 * _POOL
+        rng, count = pool.rng, pool.size
         spreads = np.where(rng.random(count) < _UNUSUAL_SHARE, 1.0, _SPEED_SPREAD)
         speeds = np.exp(spreads * rng.standard_normal(count)) * (rng.random(count) > _STOP_SHARE)
         headings = rng.uniform(0, 2 * np.pi, count)
@@ -62,19 +42,20 @@ class Habits:
         """Those after a turn at `places`. Some are 0."""
         pool, count, seen = self._pool, places.shape[1], self._places_seen
         velocities = self.any_velocities(count)
-        goals = self._places.take((pool.uniform(count) * min(seen, _PLACES)).astype(np.intp), axis=1)
+        goals = self._places.take(pool.indices(count, min(seen, _PLACES)), axis=1)
         ways = goals - places + 0.3 * pool.normal_pairs(count)
         ways *= np.hypot(velocities[0], velocities[1]) / (np.hypot(ways[0], ways[1]) + 1e-6)
         return np.where(pool.uniform(count) < _RETURN_SHARE * seen / (seen + 8), ways, velocities)
 
-    def note(self, place: Floats, velocity: Floats, passed_s: float) -> None:
-        """The receiver is at `place` (2,), with `velocity` (2,)."""
+    def note(self, place: Floats, velocity: Floats, passed_s: float) -> bool:
+        """The receiver is at `place` (2,), with `velocity` (2,). Whether that counts as moving."""
         speeds = np.abs(velocity)
         if speeds[0] + speeds[1] < _MOVING_SPEED:
-            return
+            return False
         usual = self._usual_speeds[:, 0]
         usual += (_SPEED_GAIN * speeds + _LEAST_SPEED - usual) * min(passed_s / _SPEED_MEMORY_S, 1)
         self._moved_s += passed_s
         if self._moved_s > _PLACE_EVERY_S:
             self._places[:, self._places_seen % _PLACES] = place
             self._places_seen, self._moved_s = self._places_seen + 1, 0.0
+        return True

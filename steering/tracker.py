@@ -1,42 +1,46 @@
 """Holding a link: search once, then follow the receiver with beams that still carry the link."""
 
+import itertools
 import math
-from dataclasses import dataclass
-from typing import Literal, NoReturn
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .bayes import Bayes
 from .beam_map import beam_map
-from .particles import ParticleFilter
+from .following import Follower
+from .map_follower import MapFollower
 from .single import SingleSteps, as_request, one_by_one
-from .strategy import NOTHING, SiteKnowledge, Steps, Strategy
+from .strategy import SiteKnowledge, Steps, Strategy
+from .sweep_follower import SweepFollower, SweepGraph
 
-_SEARCH_READINGS_PER_BIT = 3
-"""A receiver that moves would leave a longer search behind."""
-_TOO_STRONG, _TOO_WEAK = 2.0, 1e-4
-"""A reading this far above the clear gain shows that a side lobe was followed, or a shadow has ended."""
-_MOST_IN_DOUBT = 30
-_STILL_BEAMS_PER_S, _STILL_AFTER_S = 0.25, 1.0
-_LONGEST_STEP_S, _MOST_STEPS = 0.1, 10
+type State = Literal["searching", "tracking", "lost"]
+
+_AGEING_DB = 0.4
+"""A search that is cut short takes its strongest reading, less this for each reading since."""
+_STILL_AFTER_S = 1.0
+_LONGEST_STEP_S, _MOST_STEPS = 0.3, 10
 
 
 @dataclass(frozen=True, slots=True)
 class TrackerView:
     """What a tracker makes of its last reading."""
 
-    state: Literal["searching", "tracking", "lost"] = "searching"
+    state: State = "searching"
     """`lost` while readings are weak: the receiver is blocked, or somewhere else."""
     best: int = 0
     """The pattern of the codebook that it takes to be best."""
+    direction_deg: tuple[float, float] | None = None
+    """Where that points, if the codebook is a grid."""
     expected_dbm: float = math.nan
     """What it expected the reading to be."""
     level_dbm: float = math.nan
     """What it takes the best pattern to deliver."""
-    direction_deg: tuple[float, float] | None = None
-    """Where the best pattern points, if the codebook is a grid."""
-    speed_beams_per_s: float = 0.0
     still: bool = False
     misfit: float = 1.0
     """The variance of recent errors, over what the drawing or the sweeps lead it to expect. At least 1."""
@@ -51,7 +55,14 @@ class Tracker(Strategy):
 
     def __init__(self, site: SiteKnowledge, search: Strategy | None = None) -> None:
         super().__init__(site)
-        self._map = beam_map(site)
+        self._new_follower: Callable[[np.random.Generator], Follower]
+        if beams := beam_map(site):
+            self._new_follower = partial(MapFollower, beams, site.pattern_count)
+        elif site.sweeps_dbm is not None and len(site.sweeps_dbm):
+            self._new_follower = partial(SweepFollower, SweepGraph.of(site.sweeps_dbm))
+        else:
+            raise InputError("tracking needs the site's `surface`, or sweeps in its `data`")
+        self._probes = beams.probes if beams else None
         self._search = search or Bayes(site)
         self._directions_deg = site.codebook and site.codebook.directions_deg
         self.views = [TrackerView()]
@@ -76,72 +87,74 @@ class Tracker(Strategy):
             reading = yield as_request(patterns, self.site)
             powers_dbm = reading.power_dbm.tolist()
             patterns = [
-                steps.send((dbm, reading.time_s)) for steps, dbm in zip(holding, powers_dbm, strict=True)
+                steps.send((dbm, float(reading.time_s)))
+                for steps, dbm in zip(holding, powers_dbm, strict=True)
             ]
 
     def _hold(self, receiver: int, found: int | None) -> SingleSteps[NoReturn]:
-        particles = ParticleFilter(self._map, self.site.pattern_count, random_stream(0, "tracker", receiver))
+        follower = self._new_follower(random_stream(0, "tracker", receiver))
         while True:
+            strongest_dbm = None
             if found is None:
-                self.views[receiver] = TrackerView(best=self.views[receiver].best, misfit=particles.misfit)
-                found = yield from self._find()
-            particles.start(found)
-            yield from self._follow(receiver, particles)
+                self.views[receiver] = TrackerView(best=self.views[receiver].best, misfit=follower.misfit)
+                found, strongest_dbm = yield from self._find(receiver)
+            self.views[receiver] = self._view("tracking", found, misfit=follower.misfit)
+            yield from self._follow(receiver, follower, found, strongest_dbm)
             found = None
 
-    def _find(self) -> SingleSteps[int]:
-        if not isinstance(search := self._search, Bayes):
-            choice = yield from one_by_one(search)
-            assert isinstance(choice, int), "a tracker's search must choose from the codebook"
-            return choice
-        read: list[int] = []
-        powers_dbm: list[float] = []
-        most = _SEARCH_READINGS_PER_BIT * math.log2(self.site.pattern_count)
-        while True:
-            best, wanted = (
-                int(each[0]) for each in search.advise(np.array([read], np.intp), np.array([powers_dbm]))
-            )
-            if wanted == NOTHING or len(read) >= most:
-                return best
-            hypotheses = search.hypotheses
-            row = wanted if hypotheses.rows is None else int(hypotheses.rows[wanted])
-            listed = self.site.patterns if hypotheses.patterns is None else hypotheses.patterns
-            power_dbm, _ = yield row if row < self.site.pattern_count or listed is None else listed[row]
-            read.append(wanted)
-            powers_dbm.append(power_dbm)
+    def _view(self, state: State, best: int, **rest: Any) -> TrackerView:
+        direction_deg = self._directions_deg[best] if self._directions_deg else None
+        return TrackerView(state, best, direction_deg, **rest)
 
-    def _follow(self, receiver: int, particles: ParticleFilter) -> SingleSteps[None]:
+    def _find(self, receiver: int) -> SingleSteps[tuple[int, float]]:
+        """The search's choice, and its strongest reading. `bayes` is cut short: the receiver may move."""
+        count, steps = self.site.pattern_count, one_by_one(self._search)
+        most = max(2 * math.log2(count), math.sqrt(count)) if isinstance(self._search, Bayes) else math.inf
+        strongest_dbm = latest_dbm = -math.inf
+        latest: int | None = None
+        try:
+            pattern = next(steps)
+            for readings in itertools.count(1):
+                power_dbm, time_s = yield pattern
+                strongest_dbm, latest_dbm = max(strongest_dbm, power_dbm), latest_dbm - _AGEING_DB
+                if isinstance(pattern, int) and power_dbm > latest_dbm:
+                    latest, latest_dbm = pattern, power_dbm
+                    self.views[receiver] = replace(self.views[receiver], best=pattern)
+                if readings >= most and latest is not None:
+                    break
+                pattern = steps.send((power_dbm, time_s))
+        except StopIteration as end:
+            latest = end.value
+        assert isinstance(latest, int), "a tracker's search must choose from the codebook"
+        return latest, strongest_dbm
+
+    def _follow(
+        self, receiver: int, follower: Follower, found: int, strongest_dbm: float | None
+    ) -> SingleSteps[None]:
         """Until a new search is called for."""
-        count, probes = self.site.pattern_count, self._map.probes
-        _, before_s = yield particles.best
-        unit_dbm, time_s = yield particles.best
-        reading_s, moved_s, in_doubt = max(time_s - before_s, 1e-4), time_s, 0.0
-        while in_doubt < _MOST_IN_DOUBT and particles.clear_gain > _TOO_WEAK:
-            particles.advance(reading_s)
-            column = particles.choose()
+        count, probes = self.site.pattern_count, self._probes
+        _, before_s = yield found
+        power_dbm, time_s = yield found
+        follower.start(found, power_dbm, strongest_dbm)
+        reading_s, moved_s = min(max(time_s - before_s, 1e-4), _LONGEST_STEP_S), time_s
+        while True:
+            follower.advance(reading_s)
+            column = follower.choose()
             power_dbm, now_s = yield column if probes is None or column < count else probes[column - count]
             passed_s, time_s = max(now_s - time_s, 1e-4), now_s
             if (late_s := passed_s - reading_s) > reading_s / 2:
                 steps = min(math.ceil(late_s / _LONGEST_STEP_S), _MOST_STEPS)
                 for _ in range(steps):
-                    particles.advance(min(late_s / steps, 3 * _LONGEST_STEP_S))
-            reading_s += 0.1 * (min(max(passed_s, reading_s / 2), 2 * reading_s) - reading_s)
-            amplitude = 10 ** (min(power_dbm - unit_dbm, 200) / 20)
-            if not amplitude < _TOO_STRONG * particles.clear_gain:
+                    follower.advance(min(late_s / steps, _LONGEST_STEP_S))
+            reading_s += 0.1 * (min(passed_s, 2 * reading_s, _LONGEST_STEP_S) - reading_s)
+            if not follower.weigh(column, power_dbm, passed_s):
                 return
-            particles.weigh(column, amplitude, passed_s)
-            # Weak readings with a fair gain are no blockage.
-            astray = particles.doubt > 0.3 and particles.gain > 0.25 * particles.clear_gain
-            in_doubt = in_doubt + 1 if astray else 0.9 * in_doubt
-            lost = particles.doubt > 0.6
-            moved_s = time_s if lost or particles.speed_beams_per_s > _STILL_BEAMS_PER_S else moved_s
-            self.views[receiver] = TrackerView(
-                "lost" if lost else "tracking",
-                particles.best,
-                unit_dbm + 20 * math.log10(max(particles.expected, 1e-10)),
-                unit_dbm + 20 * math.log10(max(particles.best_amplitude, 1e-10)),
-                self._directions_deg[particles.best] if self._directions_deg else None,
-                particles.speed_beams_per_s,
-                time_s - moved_s > _STILL_AFTER_S,
-                particles.misfit,
+            moved_s = time_s if follower.is_lost or follower.is_moving else moved_s
+            self.views[receiver] = self._view(
+                "lost" if follower.is_lost else "tracking",
+                follower.best,
+                expected_dbm=follower.expected_dbm,
+                level_dbm=follower.best_dbm,
+                still=time_s - moved_s > _STILL_AFTER_S,
+                misfit=follower.misfit,
             )
