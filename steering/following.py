@@ -44,7 +44,7 @@ class RandomPool:
 
 
 class Follower(ABC):
-    """Follows one receiver from where a search found it. A column is a pattern: the codebook's, or a probe."""
+    """Follows one receiver from where a search found it. A column is a pattern or a probe."""
 
     def __init__(self, particles: int, values: int, rng: np.random.Generator) -> None:
         self._pool = RandomPool(rng)
