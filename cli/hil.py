@@ -101,7 +101,7 @@ def steer(
     as_json: Json = False,
 ) -> None:
     """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time."""
-    from ..fleet.bench.hardware import ON_BOARD, open_bench, real_site, steer_bench
+    from ..fleet.bench.hardware import ON_BOARD, bench_steerer, open_bench, real_site
     from ..hil.patterns import as_hex, picture
     from ..models.runtime import Classifier
     from ..support.errors import InputError
@@ -111,9 +111,10 @@ def steer(
     chosen = real_site(chosen_scenario(scenario, assignments), site)
     classifier, steps = Classifier.load(model) if model else None, []
     with redirect_stdout(sys.stderr if as_json else sys.stdout), open_bench(chosen) as bench:
+        steer_once = bench_steerer(chosen, bench, classifier or search or (ON_BOARD if on_board else "sweep"))
         for step in range(repeat):
             time.sleep(pause_s if step else 0)
-            found = steer_bench(chosen, bench, classifier or search or (ON_BOARD if on_board else "sweep"))
+            found = steer_once()
             digits = as_hex(found.states, bench.surface.state_count)
             if as_json:
                 keys = ("method", "pattern", "power_dbm", "readings", "seconds")

@@ -1,5 +1,6 @@
 """Figures as tables for the terminal. Cells are `Text`, so a site's name is never read as markup."""
 
+import math
 import sys
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,7 +12,15 @@ from rich.text import Text
 
 from ..fleet.summary import Summary
 from ..reports import pages
-from ..reports.summary_text import SITE_COLUMNS, Row, closing_lines, methods_of, site_cells, worst_sites
+from ..reports.summary_text import (
+    SITE_COLUMNS,
+    Row,
+    best_method_tables,
+    closing_lines,
+    methods_of,
+    site_cells,
+    worst_sites,
+)
 from ..support.errors import printable
 
 
@@ -41,19 +50,30 @@ def _baseline_table(summary: Summary) -> list[RenderableType]:
     if not sites:
         return []
     # Someone else's controller may report other baselines than its neighbours do.
-    first = {
-        name: score
-        for name, score in methods(sites[0]).items()
+    names = [
+        name
+        for name in methods(sites[0])
         if all(methods(site).get(name, {}).get("loss_db") is not None for site in sites)
-    }
-    rivals = [name for name in sites[0]["baselines"] if name != "exhaustive"]
-    table = _table("Loss in dB; * marks a baseline that wins with as many readings", list(first))
-    table.add_row("readings", *(f"{score['readings']:.4g}" for score in first.values()), style="dim")
+    ]
+
+    def means(key: str, group: Sequence[Row]) -> dict[str, float]:
+        return {name: fmean(methods(site)[name][key] for site in group) for name in names}
+
+    table = _table("Loss in dB; * marks a baseline that wins with no more readings", names)
+    table.add_row(
+        "readings", *(f"{round(mean, 1):g}" for mean in means("readings", sites).values()), style="dim"
+    )
 
     def add_row(title: str, group: Sequence[Row]) -> None:
-        losses_db = {name: fmean(methods(site)[name]["loss_db"] for site in group) for name in first}
-        ours_db = next(iter(losses_db.values()), 0.0)
-        cells = (f"{'*' * (name in rivals and db < ours_db)}{db:.3f}" for name, db in losses_db.items())
+        losses_db, readings = means("loss_db", group), means("readings", group)
+        winners = [
+            name
+            for name in names
+            if name in sites[0]["baselines"]
+            and losses_db[name] < losses_db[names[0]]
+            and readings[name] <= math.ceil(readings[names[0]])
+        ]
+        cells = (f"{'*' * (name in winners)}{loss_db:.3f}" for name, loss_db in losses_db.items())
         table.add_row(Text(title), *cells)
 
     for site in worst_sites(sites):
@@ -63,8 +83,20 @@ def _baseline_table(summary: Summary) -> list[RenderableType]:
     return [table]
 
 
+def _best_method_table(figures: pages.Table) -> Table:
+    table = _table(figures.title, figures.headings[1:])
+    for row in figures.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
+
+
 def closing_tables(summary: Summary) -> list[RenderableType]:
-    return [site_table(summary["sites"]), *_baseline_table(summary), Text("\n".join(closing_lines(summary)))]
+    return [
+        site_table(summary["sites"]),
+        *_baseline_table(summary),
+        *map(_best_method_table, best_method_tables(summary)),
+        Text("\n".join(map(printable, closing_lines(summary)))),
+    ]
 
 
 def print_tables(sections: Sequence[pages.Section]) -> None:

@@ -53,8 +53,15 @@ class Scoring:
             name = reference.rpartition(":")[2]
             if name in scores:
                 raise InputError(f"evaluation.strategies: two ways of choosing are named {name!r}")
-            scores[name] = self._on_receivers(find_strategy(reference)(site), name)
+            scores[name] = self.of_search(reference, train)
         return scores
+
+    def of_search(self, reference: str, train: Samples | None) -> Score:
+        """A search by name, or the user's own. With no `train`, it has only the site's drawing to go by."""
+        site = self._knowledge
+        if train:
+            site = replace(site, sweeps_dbm=train.sweeps[0], probes_dbm=train.sweeps[1])
+        return self._on_receivers(find_strategy(reference)(site), reference.rpartition(":")[2])
 
     @cached_property
     def _knowledge(self) -> SiteKnowledge:

@@ -3,6 +3,7 @@
 import math
 import string
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..steering.neighbours import Neighbours
 from ..steering.strategy import drops_db
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
-from .samples import Part, Samples, mounted_patterns, split_data
+from .samples import Part, Samples, Split, mounted_patterns, split_data
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
@@ -54,18 +55,26 @@ class TableData:
         elif file:
             names, self.codebook = tuple(file.codebook_names), file.codebook
         self._columns = [column_of[name] for name in self._table_names(names, list(column_of))]
+        self._names, self._directions_deg = names, directions_deg
+        self._places, self._notes = sweeps.places, sweeps.notes
 
-        split = split_data(site, sweeps.places, sweeps.groups)
-        self._rows = split.rows
-        self.description = Description(
-            site=site.name,
+    @cached_property
+    def _split(self) -> Split:
+        """Made on demand: one sweep is too few to split, but a search can use it."""
+        return split_data(self._site, self._places, self.groups)
+
+    @cached_property
+    def description(self) -> Description:
+        split = self._split
+        return Description(
+            site=self._site.name,
             observation="probes",
-            pattern_names=tuple(name[:256] for name in names),
-            directions_deg=directions_deg,
+            pattern_names=tuple(name[:256] for name in self._names),
+            directions_deg=self._directions_deg,
             recorded_probes=tuple(self._probe_columns),
             train_samples=len(split.rows["train"]),
             test_samples=len(split.rows["test"]),
-            notes=tuple(note[:4096] for note in (*sweeps.notes, split.note)),
+            notes=tuple(note[:4096] for note in (*self._notes, split.note)),
         )
 
     @property
@@ -96,7 +105,8 @@ class TableData:
     def survey(self, request: Survey) -> Costs:
         """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
         limit = min(_SWEEPS_SURVEYED, max(_VALUES_SURVEYED // len(self._columns), 100))
-        rows = self._rows["train"][:: -(-len(self._rows["train"]) // limit)]
+        train = self._split.rows["train"]
+        rows = train[:: -(-len(train) // limit)]
         power_dbm = self._power_dbm[rows].astype(np.float32)
         readings_dbm = power_dbm.take(self._columns, axis=1)
         neighbours, losses_db = Neighbours(drops_db(readings_dbm)), []
@@ -109,7 +119,7 @@ class TableData:
     def samples(self, features: Features, part: Part) -> Samples:
         if not isinstance(features, ReadingFeatures):
             raise InputError('a table of sweeps needs observation.kind = "probes"')
-        power_dbm = self._power_dbm[self._rows[part]]
+        power_dbm = self._power_dbm[self._split.rows[part]]
         readings_dbm, probes_dbm = (
             power_dbm.take(self._columns, axis=1),
             self._probes_dbm(features, power_dbm),

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from ..ps.messages import Score
+from ..ps.messages import Evaluation, Score
 from ..ps.training import Outcome
+from ..steering.settings import READING_COST_DB
 from ..support.user_code import short_reference
 from .scenario import Scenario
 
 Summary = dict[str, Any]
 
+_YARDSTICKS = ("best_probe", "nearest", "alone")
+"""Baselines that a run measures, but that no command can steer a board by."""
+
 
 def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
     """A site's figures are those of its own model; `global` holds those of the fleet's."""
+    reading_cost_db = scenario.observation.reading_cost_db or READING_COST_DB
     sites: list[dict[str, Any]] = [
         {
             "name": result.description.site,
@@ -21,6 +26,7 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
             "dual": float(outcome.duals[site]),
             "global": result.global_score.figures(),
             "baselines": {name: score.figures() for name, score in result.evaluation.baselines.items()},
+            "best_method": best_method(result.evaluation, reading_cost_db),
             "train_samples": result.description.train_samples,
             "test_samples": result.description.test_samples,
             "notes": list(result.description.notes),
@@ -35,6 +41,7 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
         "seed": scenario.seed,
         "split": scenario.evaluation.split if any(site.data for site in scenario.site) else None,
         "fine_tuned": scenario.fine_tuning.rounds > 0,
+        "reading_cost_db": reading_cost_db,
         "rounds": state.round,
         "exchanges": state.exchanges,
         "bytes_up": state.bytes_up,
@@ -44,6 +51,16 @@ def summarise(scenario: Scenario, outcome: Outcome) -> Summary:
         "sites": sites,
         "missing_sites": [name for site, name in enumerate(scenario.names) if site not in outcome.sites],
     }
+
+
+def best_method(evaluation: Evaluation, reading_cost_db: float) -> str | None:
+    """The name of what does best, "model" or a baseline, once each reading counts as so much loss."""
+    costs_db = {
+        name: score.loss_db + reading_cost_db * score.readings
+        for name, score in ({"model": evaluation.score} | evaluation.baselines).items()
+        if score.loss_db is not None and name not in _YARDSTICKS
+    }
+    return min(costs_db, key=costs_db.__getitem__) if len(costs_db) > 1 else None
 
 
 def with_added_sites(earlier: Summary, later: Summary, names: Sequence[str]) -> Summary:

@@ -11,7 +11,15 @@ from ..radio.codebook import Drawing
 from .beam_figures import beam_figures
 from .charts import MAX_LINES, Chart, Line
 from .pages import Bar, Bars, Figure, Listing, Section, Table, page_html
-from .summary_text import SITE_COLUMNS, Row, closing_lines, methods_of, site_cells, worst_sites
+from .summary_text import (
+    SITE_COLUMNS,
+    Row,
+    best_method_tables,
+    closing_lines,
+    methods_of,
+    site_cells,
+    worst_sites,
+)
 
 _SITES_LISTED = 100
 _SITES_DRAWN = 16
@@ -19,7 +27,8 @@ _POINTS = 200
 _BASELINES = (
     "Loss is how far the chosen pattern lies below the best one, on average. Baselines: exhaustive reads "
     "every pattern; best_probe keeps the strongest of a fixed subset; nearest asks the site's own most "
-    "similar sweeps; alone is the same network, trained on the site's data only."
+    "similar sweeps; alone is the same network, trained on the site's data only; bayes is an adaptive "
+    "search from the site's drawing and sweeps, with no training."
 )
 
 
@@ -90,7 +99,9 @@ def _results(summary: Row) -> Section:
         text.append(f"The worst {_SITES_DRAWN} sites have a section below; summary.json has them all.")
     bars = _loss_bars(sites, summary)
     return Section(
-        "Results", text + [_BASELINES] * len(bars), [Table(title, ["site", *SITE_COLUMNS], rows), *bars]
+        "Results",
+        text + [_BASELINES] * len(bars),
+        [Table(title, ["site", *SITE_COLUMNS], rows), *best_method_tables(summary, _SITES_LISTED), *bars],
     )
 
 

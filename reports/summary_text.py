@@ -6,6 +6,12 @@ from typing import Any
 from .pages import Section, Table
 
 _ROWS_SHOWN = 20
+_NAMES_SHOWN = 4
+_HOW_TO_USE = {
+    "model": "the site's model (hil steer --model)",
+    "bayes": "bayes, which needs no training (hil steer --search bayes)",
+    "exhaustive": "a full sweep (hil steer --search sweep)",
+}
 SITE_COLUMNS = ("accuracy", "loss, dB", "rate, Mbit/s", "dual")
 Row = Mapping[str, Any]
 """A summary, or a site or a score in it."""
@@ -37,6 +43,38 @@ def methods_of(site: Row, fine_tuned: bool) -> dict[str, Row]:
     return ({"fine-tuned": site} if fine_tuned else {}) | {"global": site["global"]} | dict(site["baselines"])
 
 
+def best_method_tables(summary: Row, most_sites: int = _ROWS_SHOWN) -> list[Table]:
+    """A table of each site's model beside `bayes`, and which method it had best use; if there are probes."""
+    rows = [
+        [
+            site["name"],
+            site["best_method"],
+            *(
+                _figure(score.get(key), spec)
+                for score in (site, site["baselines"].get("bayes", {}))
+                for key, spec in (("readings", ".1f"), ("loss_db", ".3f"))
+            ),
+        ]
+        for site in worst_sites([site for site in summary["sites"] if site.get("best_method")], most_sites)
+    ]
+    headings = ["site", "best use", "model: readings", "loss, dB", "bayes: readings", "loss, dB"]
+    return [Table("Mean readings and loss", headings, rows, text_columns=2)] if rows else []
+
+
+def _best_method_lines(summary: Row) -> list[str]:
+    names_by_method: dict[str, list[str]] = {}
+    for site in summary["sites"]:
+        if method := site.get("best_method"):
+            names_by_method.setdefault(method, []).append(site["name"])
+    lines = []
+    for method, names in sorted(names_by_method.items(), key=lambda pair: -len(pair[1])):
+        where = ", ".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names):,} sites"
+        lines.append(f"Best for {where}: {_HOW_TO_USE.get(method, f'the search {method}')}.")
+    if lines:
+        lines.append(f"That counts a reading as {summary['reading_cost_db']:g} dB of loss.")
+    return lines
+
+
 def closing_lines(summary: Row) -> list[str]:
     worst = f"Worst site: {summary['worst_accuracy']:.1%} accuracy"
     if summary["worst_loss_db"] is not None:
@@ -53,7 +91,7 @@ def closing_lines(summary: Row) -> list[str]:
         lines += _uplink_lines(summary)
     if summary["missing_sites"]:
         lines.append(f"Absent at the end, and so not tested: {', '.join(summary['missing_sites'])}.")
-    return lines
+    return lines + _best_method_lines(summary)
 
 
 def _uplink_lines(summary: Row) -> list[str]:

@@ -9,7 +9,7 @@ from .hypotheses import hypotheses_of, levels_below
 from .posterior import Draws, Posterior
 from .strategy import NOTHING, Patterns, SiteKnowledge, Steps, Strategy
 
-_STOP_DB, _IMPATIENCE = 0.21, 1.3
+_STOP_DB, _IMPATIENCE = 0.22, 1.3
 """It stops when it expects to lose less than _STOP_DB · (readings / log2(C))^_IMPATIENCE."""
 _MOST_READINGS_PER_BIT = 12
 _WORST_DB = 10.0

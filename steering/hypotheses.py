@@ -40,13 +40,17 @@ _FEW_SWEEPS = 4
 _NEIGHBOURS = 2
 _NEIGHBOUR_ERROR = 0.5
 """Many similar sweeps together predict a new one better than each does."""
-_LEAST_ERROR = 0.003
+_LEAST_ERROR, _MOST_ERROR = 0.003, 0.15
+"""Larger errors would hide a beam's peak, and come of sweeps that are no neighbours at all."""
 _OWN_SHARE = 0.3
 """Of the variance of a pattern's error, what it shares with no other pattern."""
+_POOLED_SHARE = 0.2
+"""Of the mean variance, what every pattern has besides, even one that was always weak."""
 _DRAWN_TAIL, _RECORDED_TAIL = 0.2, 0.4
 _MUCH_BETTER = 3.0
 """A ratio of squared errors."""
 _LEAST_DRAWING_PRIOR = 0.15
+_SHIFTS_PER_PATTERN, _MOST_SHIFTS, _SHIFTED_PRIOR, _SHIFTED_ROUGHNESS = 4, 1024, 0.01, 1.5
 _UNKNOWN_PRIOR, _LEAST_UNKNOWN_ERROR = 0.05, 0.1
 
 
@@ -104,9 +108,11 @@ def hypotheses_of(site: SiteKnowledge) -> Hypotheses:
     elif drawn:
         found = drawn
     elif len(sweeps):
-        found = from_sweeps(sweeps)
+        found = _with_shifted(from_sweeps(sweeps), site.pattern_count)
     else:
-        raise InputError("the search bayes needs the site's `surface`, or sweeps in its `data`")
+        raise InputError(
+            "the search bayes needs the site's `surface`, or its `patterns` and sweeps in `data`"
+        )
     return _with_unknown(replace(found, rows=rows) if found.patterns is None else found, site.pattern_count)
 
 
@@ -161,7 +167,7 @@ def from_sweeps(amplitudes: Floats) -> Hypotheses:
     errors = _neighbour_errors(amplitudes) if len(amplitudes) > 1 else amplitudes[:, None] / 2
     roughness = _roughness(errors)
     errors = (errors / roughness[:, None, None]).reshape(-1, amplitudes.shape[1])
-    errors /= math.sqrt(len(errors))
+    errors *= min(_MOST_ERROR / math.sqrt(np.square(errors).mean() + 1e-12), 1) / math.sqrt(len(errors))
     # A few sweeps say little of how the errors of patterns differ or go together.
     variances, doubt = np.square(errors).sum(axis=0), _FEW_SWEEPS / (_FEW_SWEEPS + len(amplitudes))
     trusted = (1 - doubt) * _NEIGHBOUR_ERROR**2
@@ -170,7 +176,9 @@ def from_sweeps(amplitudes: Floats) -> Hypotheses:
         np.full(len(amplitudes), 1 / len(amplitudes), np.float32),
         roughness,
         errors * math.sqrt(trusted * (1 - _OWN_SHARE)),
-        trusted * _OWN_SHARE * variances + doubt * variances.mean() + _LEAST_ERROR**2,
+        trusted * _OWN_SHARE * variances
+        + (doubt + _POOLED_SHARE * trusted) * variances.mean()
+        + _LEAST_ERROR**2,
         _RECORDED_TAIL,
     )
 
@@ -194,6 +202,16 @@ def _from_both(drawn: Hypotheses, amplitudes: Floats) -> Hypotheses:
     useful = by_sweep < _MUCH_BETTER * by_drawing
     share = min(np.count_nonzero(by_sweep < 2 * by_drawing) / (len(useful) + 1), 1 - _LEAST_DRAWING_PRIOR)
     return drawn.joined(levels[useful].T, _roughness(errors)[useful], share) if share else drawn
+
+
+def _with_shifted(found: Hypotheses, pattern_count: int) -> Hypotheses:
+    """For places that were never swept: sweeps shifted along the codebook, so that any pattern is a best."""
+    count = min(_SHIFTS_PER_PATTERN * pattern_count, _MOST_SHIFTS)
+    levels = found.levels[:, random_stream(0, "shifts").integers(len(found.prior), size=count)]
+    shifts = levels[:pattern_count].argmax(axis=0) - np.arange(count) * pattern_count // count
+    rows = (np.arange(pattern_count)[:, None] + shifts) % pattern_count
+    levels[:pattern_count] = np.take_along_axis(levels, rows, axis=0)
+    return found.joined(levels, _SHIFTED_ROUGHNESS, max(_SHIFTED_PRIOR, 1 / (len(found.prior) + 1)))
 
 
 def _with_unknown(found: Hypotheses, pattern_count: int) -> Hypotheses:

@@ -15,7 +15,7 @@ MAX_PROBES = 256
 _FEW_PROBES = 32
 _FIXED = {"probes": 6, "checks": 2, "beams_per_probe": 6}
 ADAPTIVE_KEYS = ("opening", "max_readings", "reading_cost_db")
-_READING_COST_DB = 0.04
+READING_COST_DB = 0.04
 _USUAL_PATTERNS = 256
 
 
@@ -95,7 +95,7 @@ class ObservationSettings(Settings):
             max_readings=min(self.max_readings or usual, MAX_READINGS, patterns + len(sums)),
             # Among more patterns each is less likely, and the search must not give up for that.
             reading_cost_db=self.reading_cost_db
-            or _READING_COST_DB * math.sqrt(min(_USUAL_PATTERNS / patterns, 1)),
+            or READING_COST_DB * math.sqrt(min(_USUAL_PATTERNS / patterns, 1)),
             floor_db=self.floor_db,
             scale=4.0,
             offset=0.4,

@@ -2,25 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from ...controller.settings import Site
-from ...controller.steering import choose, steer
+from ...controller.steering import Decision, choose, steer
+from ...controller.table_data import TableData
 from ...hil.bench import Bench
 from ...hil.meters import open_meter
 from ...hil.on_board import steer_on_board
 from ...hil.surface import BoardSurface
+from ...hil.sweep_log import has_content
 from ...models.card import SitePatterns
 from ...models.runtime import Classifier
 from ...steering.catalogue import find_strategy
 from ...steering.strategy import SiteKnowledge
-from ...support.arrays import States
+from ...support.arrays import Floats, States
 from ...support.errors import HardwareError, InputError
 from ...support.user_code import short_reference
 from ..scenario import Scenario
@@ -119,35 +123,51 @@ def bench_knowledge(site: Site, surface: BoardSurface) -> SiteKnowledge:
     )
 
 
+def recorded_sweeps_dbm(site: Site) -> Floats | None:
+    """(n, C): all the sweeps of the site's table, if it has been recorded."""
+    if site.settings.source != "table" or not all(map(has_content, site.settings.data_files)):
+        return None
+    return TableData(site).sweeps_dbm
+
+
 def steer_bench(site: Site, bench: Bench, method: Classifier | str = "sweep") -> Steered:
     """Find the best pattern for where the receiver is, and leave it set.
 
     `method` is a site's model, the name of a search, the user's own strategy as `FILE.py:CLASS`, or
     "on-board" for the model that the board holds.
     """
-    if method == ON_BOARD:
-        return _steer_on_board(site, bench)
-    if not isinstance(method, Classifier) and site.settings.surface and site.calibration:
-        site = site.as_drawn  # A table's patterns may be older than the calibration.
+    return bench_steerer(site, bench, method)()
+
+
+def bench_steerer(site: Site, bench: Bench, method: Classifier | str) -> Callable[[], Steered]:
+    """`steer_bench`, made ready once for many calls."""
     if isinstance(method, Classifier):
         if patterns := method.card.patterns:
             _check_fit(bench.surface, (patterns.rows, patterns.columns, patterns.state_count), "the model")
-        decide = partial(steer, method)
-    else:
-        decide = partial(choose, find_strategy(method)(bench_knowledge(site, bench.surface)))
+        return partial(_timed, "model", partial(steer, method), method.card.pattern_names, bench)
+    if method == ON_BOARD:
+        return partial(_steer_on_board, site, bench)
+    calibrated = site.settings.surface and site.calibration
+    if calibrated and not np.array_equal(site.codebook.patterns, site.as_drawn.codebook.patterns):
+        site = site.as_drawn  # The table's patterns are older than the calibration.
+    make, known = find_strategy(method), bench_knowledge(site, bench.surface)
+    if known.pattern_count and method == "bayes":
+        known = replace(known, sweeps_dbm=recorded_sweeps_dbm(site))
+    names = site_codebook(site)[0] if known.pattern_count else ()
+    return partial(_timed, short_reference(method), partial(choose, make(known)), names, bench)
+
+
+def _timed(
+    label: str, decide: Callable[[Bench, Bench], Decision], names: Sequence[str], bench: Bench
+) -> Steered:
     started = time.perf_counter()
     decision = decide(bench, bench)
     power_dbm, readings = decision.power_dbm, decision.readings
     if math.isnan(power_dbm):  # A choice need not have been read.
         power_dbm, readings = bench.read_dbm(), readings + 1
     bench.confirm()
-    seconds, name = time.perf_counter() - started, None
-    if decision.pattern is not None:
-        name = (method.card.pattern_names if isinstance(method, Classifier) else site_codebook(site)[0])[
-            decision.pattern
-        ]
-    label = "model" if isinstance(method, Classifier) else short_reference(method)
-    return Steered(label, name, decision.states, power_dbm, readings, seconds)
+    name = None if decision.pattern is None else names[decision.pattern]
+    return Steered(label, name, decision.states, power_dbm, readings, time.perf_counter() - started)
 
 
 def _steer_on_board(site: Site, bench: Bench) -> Steered:

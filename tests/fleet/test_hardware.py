@@ -18,7 +18,7 @@ from risfleet.firmware_sim.power_meter import MeterServer
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.fleet.bench.collect import collect, patterns_to_record
 from risfleet.fleet.bench.emulation import board_shape, emulated_meter, site_for_board
-from risfleet.fleet.bench.hardware import open_bench, real_site, steer_bench
+from risfleet.fleet.bench.hardware import open_bench, real_site, recorded_sweeps_dbm, steer_bench
 from risfleet.fleet.scenario_files import load_scenario, scenario_text
 from risfleet.hil.bench_check import BenchRefused
 from risfleet.hil.drivers import open_board
@@ -271,3 +271,24 @@ def test_the_emulated_bench_from_the_command_line(risfleet, kind):
             assert json.loads(risfleet(*read).stdout)["power_dbm"][0] > all_off_dbm + 15
         finally:
             process.terminate()
+
+
+def test_bayes_steers_a_new_board_and_then_uses_its_sweeps(lab, risfleet, tmp_path):
+    lab = lab()
+    shown = json.loads(
+        risfleet("hil", "steer", "bench.toml", "--search=bayes", "--repeat=3", "--json").stdout
+    )
+    assert sum(step["readings"] for step in shown["steps"]) == lab.meter.measurements < 3 * 40
+    assert not (tmp_path / "bench.csv").exists()
+    best_dbm = max(map(lab.meter.noise_free_dbm, real_site(load_scenario(lab.path)).codebook.patterns))
+    assert best_dbm - lab.meter.noise_free_dbm() < 1.5
+
+    lab.meter.move_receiver(10, -20)  # On a beam of the smaller codebook.
+    for sweeps in (1, 4):
+        scenario = load_scenario(lab.path, SMALL)
+        collect(scenario, real_site(scenario), Route(sweeps=sweeps), check=False)
+        site = real_site(scenario)
+        assert recorded_sweeps_dbm(site).shape == (sweeps, 32)
+        with open_bench(site) as bench:
+            assert steer_bench(site, bench, "bayes").readings < 20
+        assert max(map(lab.meter.noise_free_dbm, site.codebook.patterns)) - lab.meter.noise_free_dbm() < 1.5

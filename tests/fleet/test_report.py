@@ -95,9 +95,32 @@ def test_the_report_shows_the_summarys_figures(folder):
     assert f"<dd>{summary['worst_accuracy']:.1%}</dd>" in page
     for site in summary["sites"]:
         for name, score in site["baselines"].items():
-            assert f"{name} ({score['readings']})</td><td>{score['loss_db']:.3f}<" in page
+            assert f"{name} ({score['readings']:.4g})</td><td>{score['loss_db']:.3f}<" in page
     assert page.count('<figure class="pattern">') == 2
     assert "local_steps = 10" in page
+
+
+def test_a_run_ends_by_naming_each_sites_best_method(folder, capsys):
+    summary = json.loads((folder / "summary.json").read_text())
+    for site in summary["sites"]:
+        usable = {"model": site} | {name: site["baselines"][name] for name in ("bayes", "exhaustive")}
+        costs_db = {
+            name: each["loss_db"] + summary["reading_cost_db"] * each["readings"]
+            for name, each in usable.items()
+        }
+        assert costs_db[site["best_method"]] == min(costs_db.values())
+    assert "Best for " in (folder / "report.html").read_text()
+    first, second = summary["sites"]
+    first["best_method"], second["best_method"], second["baselines"]["bayes"]["readings"] = (
+        "model",
+        "bayes",
+        7.26,
+    )
+    Console(width=200).print(*closing_tables(summary))
+    shown = capsys.readouterr().out
+    assert f"Best for {first['name']}: the site's model" in shown
+    assert f"Best for {second['name']}: bayes" in shown
+    assert " 7.3 " in shown
 
 
 def test_the_terminal_shows_baselines_that_another_controller_named(folder, capsys):
