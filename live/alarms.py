@@ -12,8 +12,9 @@ from ..fleet.live_settings import LiveSettings
 _BLOCK_S = 0.5
 _USUAL_S = 60.0
 _DIP_DB, _DIP_BLOCKS = 4.0, 4
-_STEP_DB, _STEP_READINGS, _STEP_HOLDS_S = 3.0, 8, 10.0
+_STEP_DB, _STEP_READINGS, _STEP_HOLDS_S = 4.0, 8, 10.0
 _UNSETTLED_S, _UNSETTLED_SHARE = 20.0, 0.5
+_NO_BEAM_SHARE = 0.85
 _FROZEN_READINGS = 300
 _WORSE_DB, _WORSE_DIP_SHARE = 4.0, 0.15
 
@@ -106,11 +107,13 @@ class LinkWatch:
         """The usual level learns nothing while the link is down, so a loss never becomes usual."""
         below_db = median(self._tops_dbm) - block.top_dbm if self._tops_dbm else 0.0
         # One lucky reading of noise must not end the alarm.
-        if below_db < self._settings.lost_db / (2 if self.lost else 1):
+        is_weak = below_db >= self._settings.lost_db / (2 if self.lost else 1)
+        if not is_weak and block.search_share < _NO_BEAM_SHARE:
             self._tops_dbm.append(block.top_dbm)
             self._up_s, self.lost = block.end_s, None
         elif block.end_s - self._up_s >= self._settings.lost_after_s and not self.lost:
-            self.lost = f"the best pattern is {below_db:.0f} dB below the usual level"
+            weak = f"the best pattern is {below_db:.0f} dB below the usual level"
+            self.lost = weak if is_weak else "no pattern stands out; check the transmitter and the meter"
 
     def _look_for_step(self, time_s: float) -> None:
         if self._step or len(self._last_dbm) < 2 * _STEP_READINGS:
@@ -125,7 +128,7 @@ class LinkWatch:
         if self._step is None or block.end_s < self._step[0] + _BLOCK_S:
             return
         fell_s, from_dbm = self._step
-        if not _STEP_DB / 2 < from_dbm - block.top_dbm < self._settings.lost_db:
+        if not _STEP_DB - 1 < from_dbm - block.top_dbm < self._settings.lost_db:
             self._step = None
         elif block.end_s - fell_s >= max(_STEP_HOLDS_S, self._settings.lost_after_s):
             self._step = None

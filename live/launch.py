@@ -3,6 +3,7 @@
 import json
 import logging
 import secrets
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -49,6 +50,14 @@ class Operation:
     on_page: Callable[[str], None] = lambda _: None
     """Is given the page's link, which holds its token."""
     on_event: Callable[[Event], None] = lambda _: None
+
+
+@dataclass
+class _WorkerError(Exception):
+    """Carries a worker's error past a training, which would take it for its own and go on."""
+
+    error: RisfleetError
+    at_the_start: bool
 
 
 def live(
@@ -140,7 +149,13 @@ def _own_folder(out: Path, resume: bool) -> Iterator[None]:
         if not is_empty and not (resume and (out / "token").exists()):
             hint = ", or --resume" * (out / "token").exists()
             raise InputError(f"{out} is in use, and is never overwritten; give another --out{hint}")
-        yield
+        try:
+            yield
+        except _WorkerError as failed:
+            if is_empty and failed.at_the_start:  # Leave the folder free for another try.
+                for entry in out.glob("[!.]*"):
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+            raise failed.error from None
 
 
 @contextmanager
@@ -173,14 +188,10 @@ def _check_workers(
         try:
             each.check()
         except RisfleetError as error:
-            if fast or not server.all_have_begun:
-                raise _WorkerError(error) from None
+            if fast or not server.all_have_begun:  # A simulated clock would wait for ever.
+                raise _WorkerError(error, not server.all_have_begun) from None
             told.add(each)
             _log.warning("%s", error)
-
-
-class _WorkerError(Exception):
-    """Carries a worker's error past a training, which would take it for its own and go on."""
 
 
 def _operate(
@@ -196,8 +207,6 @@ def _operate(
         server.run(operation.duration_s, check)
     except KeyboardInterrupt:
         interrupted = True
-    except _WorkerError as carried:
-        raise carried.args[0] from None
     duration_s = server.now_s
     if owns_sites:
         server.see_sites_off()

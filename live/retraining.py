@@ -21,12 +21,13 @@ from ..fleet.scenario import Scenario
 from ..fleet.scenario_files import load_scenario
 from ..fleet.server import train_fleet
 from ..fleet.workers import Group
+from ..models.runtime import MAX_MODEL_BYTES
 from ..ps.access import stays_on_this_machine
 from ..ps.links import REFUSAL
 from ..ps.settings import FaultSettings
 from ..ps.training import Observer
 from ..support.errors import InputError, RisfleetError, printable
-from ..support.files import write_atomically
+from ..support.files import read_bytes, write_atomically
 from ..support.system import allow_sockets
 from .log import model_name
 from .site_models import SiteModels
@@ -68,9 +69,12 @@ class Trainings:
 
     def build_on_latest(self) -> None:
         """Once its models have proved themselves."""
-        if self._latest:
-            write_atomically(self._out / "model.onnx", (self._latest / "model.onnx").read_bytes())
-        self._latest = None
+        latest, self._latest = self._latest, None
+        try:
+            if latest:
+                write_atomically(self._out / "model.onnx", read_bytes(latest / "model.onnx", MAX_MODEL_BYTES))
+        except RisfleetError as error:  # A full disk need not end the fleet.
+            _log.warning("%s", error)
 
 
 def train_sites(

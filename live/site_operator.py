@@ -169,9 +169,7 @@ class SiteOperator(Closable):
         watch.add(step.time_s, step.power_dbm, not view or view.state != "tracking")
         change = watch.take_change()
         if self._jumps and step.states is not None:
-            jump_deg = self._jumps.add(
-                step.time_s, step.states, step.power_dbm, view.direction_deg if view else None
-            )
+            jump_deg = self._jumps.add(step.time_s, step.states, step.power_dbm, view)
             if jump_deg:
                 change = f"the beam jumped by {jump_deg:.0f}°, as when the transmitter is moved"
         if change:
@@ -241,7 +239,7 @@ class SiteOperator(Closable):
         silent = self._bench.alarm(self._settings.silent_after_s) if self._bench else None
         found: dict[AlarmKind, str | None] = {
             "meter_silent": self._watch.frozen,
-            "link_lost": self._watch.lost,
+            "link_lost": None if self._watch.frozen else self._watch.lost,
             "room_changed": self._learning.alarm,
         }
         if silent:

@@ -44,16 +44,21 @@ def test_a_link_is_lost_until_it_is_back_however_long_that_takes():
 
 
 def test_a_level_that_falls_at_once_and_stays_is_a_change():
-    assert findings(lambda time_s: -5 * (time_s > 20)) == {"change": pytest.approx((30, 30), abs=1)}
+    assert findings(lambda time_s: -6 * (time_s > 20)) == {"change": pytest.approx((30, 30), abs=1)}
 
 
-def test_so_is_searching_without_end():
-    assert findings(lambda _: 0, lambda time_s: time_s > 30)["change"][0] == pytest.approx(40, abs=1)
+def test_so_is_searching_most_of_the_time():
+    found = findings(lambda _: 0, lambda time_s: time_s > 30 and time_s % 3 > 1)
+    assert (list(found), found["change"][0]) == (["change"], pytest.approx(45, abs=2))
+
+
+def test_a_link_that_was_never_found_is_lost():
+    assert findings(lambda _: -30, lambda _: True, noise_db=5) == {"lost": (5, 100)}
 
 
 def test_a_meter_that_repeats_itself_is_frozen_only_if_patterns_should_differ():
     assert findings(lambda _: 0, noise_db=0) == {}
-    assert list(findings(lambda _: 0, lambda _: True, noise_db=0)) == ["frozen"]
+    assert "frozen" in findings(lambda _: 0, lambda _: True, noise_db=0)
 
 
 def test_service_is_worse_only_beyond_what_a_walk_explains():

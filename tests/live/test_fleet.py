@@ -75,6 +75,13 @@ def test_bad_input_is_refused_before_anything_starts(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+def test_a_site_that_cannot_start_says_why_and_leaves_the_folder_free(risfleet, tmp_path):
+    board, meter = 'site.calm.board={port="no-such-port"}', 'site.calm.meter={function="meter.py:read"}'
+    done = risfleet("live", SMALL, "--set", board, "--set", meter, "--port", 0, "--out", "a", status=1)
+    assert "no-such-port" in done.stderr
+    assert not (tmp_path / "a").exists()
+
+
 @posix
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
 def test_no_process_outlives_it(tmp_path, ending):
