@@ -80,6 +80,34 @@ def collect(
 
 
 @app.command()
+def export(
+    source: Annotated[
+        str, typer.Argument(metavar="SCENARIO|TABLE.csv", help="A table from `hil collect`, or its scenario.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write: .csv, .npz, .mat or .h5.")],
+    site: RealSite = None,
+    assignments: Assignments = None,
+) -> None:
+    """Write recorded sweeps with their patterns, times, instruments and mounting as one file."""
+    from ..fleet.bench.hardware import real_site
+    from ..hil.export import export_recording, read_recording
+    from ..support.errors import InputError
+
+    table, state_count = Path(source), 2
+    if table.suffix.lower() in ("", ".toml"):
+        chosen = real_site(chosen_scenario(source, assignments), site)
+        if not isinstance(chosen.settings.data, Path):
+            raise InputError(f"site {chosen.name} has no one table as its `data`; name the table instead")
+        table, state_count = chosen.settings.data, len(chosen.panel.states) if chosen.settings.surface else 2
+    elif site or assignments:
+        raise InputError("--site and --set need a SCENARIO")
+    export_recording(recorded := read_recording(table, state_count), out)
+    if unknown := recorded.conditions.count({}):
+        print(f"note: {unknown} sweeps were recorded without their conditions", file=sys.stderr)
+    print(f"Wrote {out}: {len(recorded.numbers)} sweeps of {len(recorded.patterns)} patterns.")
+
+
+@app.command()
 def steer(
     scenario: BenchScenario,
     site: RealSite = None,
@@ -110,20 +138,24 @@ def steer(
         raise InputError("give only one of --model, --search and --on-board")
     chosen = real_site(chosen_scenario(scenario, assignments), site)
     classifier, steps = Classifier.load(model) if model else None, []
-    with redirect_stdout(sys.stderr if as_json else sys.stdout), open_bench(chosen) as bench:
-        steer_once = bench_steerer(chosen, bench, classifier or search or (ON_BOARD if on_board else "sweep"))
-        for step in range(repeat):
-            time.sleep(pause_s if step else 0)
-            found = steer_once()
-            digits = as_hex(found.states, bench.surface.state_count)
-            if as_json:
-                keys = ("method", "pattern", "power_dbm", "readings", "seconds")
-                steps.append({key: getattr(found, key) for key in keys} | {"hex": digits})
-            else:
-                name = "" if found.pattern is None else f" with pattern {found.pattern}"
-                cost = f"{found.readings} readings in {found.seconds:.2f} s"
-                print(f"{found.method}: {found.power_dbm:.2f} dBm{name}, {cost}", flush=True)
-    if as_json:
-        print(json.dumps(steps[-1] | {"steps": steps}))
-    else:
+    try:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout), open_bench(chosen) as bench:
+            steer_once = bench_steerer(
+                chosen, bench, classifier or search or (ON_BOARD if on_board else "sweep")
+            )
+            for step in range(repeat):
+                time.sleep(pause_s if step else 0)
+                found = steer_once()
+                digits = as_hex(found.states, bench.surface.state_count)
+                if as_json:
+                    keys = ("method", "pattern", "power_dbm", "readings", "seconds")
+                    steps.append({key: getattr(found, key) for key in keys} | {"hex": digits})
+                else:
+                    name = "" if found.pattern is None else f" with pattern {found.pattern}"
+                    cost = f"{found.readings} readings in {found.seconds:.2f} s"
+                    print(f"{found.method}: {found.power_dbm:.2f} dBm{name}, {cost}", flush=True)
+    finally:
+        if steps:  # Those that finished before Ctrl-C or a failure are results too.
+            print(json.dumps(steps[-1] | {"steps": steps}))
+    if not as_json:
         print(f"{picture(found.states, bench.surface.columns, bench.surface.state_count)}\n{digits}")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..data.cells import MAX_TABLE_BYTES
-from ..support.errors import InputError, RisfleetError
+from ..support.errors import InputError
 from ..support.files import read_bytes
-from .sweep_log import has_content
+from .sweep_log import has_content, written_to_disk
 
 type Conditions = dict[str, Any]
 
@@ -58,17 +58,10 @@ class ConditionsLog:
     def note_sweep(self, number: int) -> None:
         """Call it before the sweep is saved, so that no saved sweep lacks its line."""
         entries = [*self._unsaved, {"sweep": number, "time": now()}]
-        try:
-            with self.path.open("a+b") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-                start = "" if file.read(1) in b"\n" else "\n"
-                file.write((start + "".join(f"{json.dumps(entry)}\n" for entry in entries)).encode())
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise RisfleetError(
-                f"cannot write {self.path}: {error.strerror}; earlier sweeps are safe, so run this again"
-            ) from error
+        with written_to_disk(self.path, "a+b") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            start = "" if file.read(1) in b"\n" else "\n"
+            file.write((start + "".join(f"{json.dumps(entry)}\n" for entry in entries)).encode())
         self._unsaved = []
 
 

@@ -5,9 +5,12 @@ import csv
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import BinaryIO, Literal
 
 import numpy as np
 
@@ -116,20 +119,27 @@ class SweepLog:
             self._read()
         elif self.path.stat().st_size != self._file_bytes:  # Rows were deleted while we recorded.
             self._read()
-        try:
-            with self.path.open("r+b") as file:
-                file.truncate(self._whole_bytes)
-                file.seek(self._whole_bytes - 1)
-                line_ending = b"" if file.read(1) == b"\n" else b"\n"
-                written = file.write(line_ending + text.getvalue().encode())
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise RisfleetError(
-                f"cannot write {self.path}: {error.strerror}; earlier sweeps are safe, so run this again"
-            ) from error
+        with written_to_disk(self.path, "r+b") as file:
+            file.truncate(self._whole_bytes)
+            file.seek(self._whole_bytes - 1)
+            line_ending = b"" if file.read(1) == b"\n" else b"\n"
+            written = file.write(line_ending + text.getvalue().encode())
         self._file_bytes = self._whole_bytes = self._whole_bytes + written
         self.positions[sweep.number] = sweep.position
+
+
+@contextmanager
+def written_to_disk(path: Path, mode: Literal["r+b", "a+b"]) -> Iterator[BinaryIO]:
+    """One of a recording's files. What is written is on the disk when the block ends."""
+    try:
+        with path.open(mode) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise RisfleetError(
+            f"cannot write {path}: {error.strerror}; earlier sweeps are safe, so run this again"
+        ) from error
 
 
 def has_content(path: Path) -> bool:

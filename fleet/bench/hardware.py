@@ -1,11 +1,11 @@
 """A scenario's real sites: opening their boards and meter, and steering them."""
 
 import math
+import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -16,8 +16,10 @@ from ...controller.settings import Site
 from ...controller.steering import Decision, choose, steer
 from ...controller.table_data import TableData
 from ...hil.bench import Bench
-from ...hil.meters import open_meter
+from ...hil.conditions import now
+from ...hil.meters import PowerMeter, open_meter
 from ...hil.on_board import steer_on_board
+from ...hil.ports import usb_serial_number
 from ...hil.surface import BoardSurface
 from ...hil.sweep_log import has_content
 from ...models.card import SitePatterns
@@ -30,6 +32,8 @@ from ...support.user_code import short_reference
 from ..scenario import Scenario
 
 ON_BOARD = "on-board"
+_METER_ACCESS = {"resource", "visa_library", "timeout_s", "baud", "line_ending"}
+"""How a meter is reached, which has no bearing on its readings."""
 
 
 def real_site(scenario: Scenario, name: str | None = None) -> Site:
@@ -79,11 +83,26 @@ def pattern_kept(bench: Bench) -> Iterator[None]:
 
 def bench_conditions(site: Site, bench: Bench) -> dict[str, Any]:
     """When, and with what, a measurement is taken."""
+    surface, meter, radio = bench.surface, site.settings.meter, site.radio
+    setup = meter.model_dump(exclude=_METER_ACCESS, exclude_none=True) if meter else {}
+    if meter and meter.function:
+        setup["function"] = short_reference(meter.function)
     return {
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "time": now(),
         "risfleet": version("risfleet"),
-        "frequency_hz": site.radio.frequency_hz,
-        "boards": [f"{board.info.name} {board.info.serial_number}".strip() for board in bench.surface.boards],
+        "python": platform.python_version(),
+        "system": platform.system(),
+        "site": site.name,
+        "frequency_hz": radio.frequency_hz,
+        "transmitter_azimuth_deg": site.settings.transmitter_azimuth_deg,
+        "rows": surface.rows,
+        "columns": surface.columns,
+        "state_count": surface.state_count,
+        "mounting": [tile.model_dump() for tile in surface.settings.mounting],
+        "boards": [f"{board.info.name} {board.info.serial_number}".strip() for board in surface.boards],
+        "usb_serial_numbers": [usb_serial_number(board.link.port) for board in surface.boards],
+        "meter": bench.meter.identity() if isinstance(bench.meter, PowerMeter) else None,
+        "meter_setup": setup,
     }
 
 
