@@ -67,6 +67,8 @@ class SmpBoard(Board):
     """The largest image that a slot holds."""
     image_format: int
     """The newest that the firmware runs. With format 2 it also came to steer by itself."""
+    _known: tuple[bytes, StoredModel] | None = None
+    """The last model that was read, by its hash. Reading its notes takes longer than a search."""
 
     @cached_property
     def _client(self) -> SmpClient:
@@ -121,7 +123,12 @@ class SmpBoard(Board):
             raise HardwareError(
                 f"{self.link.port}: the board holds no model; give it one with `risfleet flash`"
             )
-        name, start = model_id(running.hash), b""
+        if self._known is None or self._known[0] != running.hash:
+            self._known = running.hash, self._read_model(model_id(running.hash))
+        return self._known[1]
+
+    def _read_model(self, name: int) -> StoredModel:
+        start = b""
         while len(start) < NOTES_AT or len(start) < notes_end(start):
             start += self.request(Command.READ_IMAGE, id=name, off=len(start))["data"]
         return StoredModel(name, Notes.decode(start[NOTES_AT : notes_end(start)]))

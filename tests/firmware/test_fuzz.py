@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import subprocess
+from dataclasses import replace
 from unittest import mock
 
 import cbor2
@@ -13,7 +14,7 @@ from smp import packet
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.hil.smp_protocol import Command, Deframer, Message, model_id
-from risfleet.models.image import SurfaceShape, image_hash
+from risfleet.models.image import SearchPlan, SurfaceShape, image_hash
 
 ROUNDS = range(int(os.environ.get("RISFLEET_FUZZ_ROUNDS", "4")))
 SLOT_BYTES = 4096
@@ -57,7 +58,7 @@ def damaged(data, rng):
 def forged(content, rng):
     """An image with a wrong count or size somewhere, and a hash that is right all the same."""
     body = bytearray(content[:-40])
-    at = rng.choice([12, *range(36, 56, 2), 572, 574, rng.randrange(0, len(body) - 4, 2)])
+    at = rng.choice([12, *range(36, 56, 2), 572, 574, 576, rng.randrange(0, len(body) - 4, 2)])
     old = int.from_bytes(body[at : at + 2], "little")
     width = 4 if at in (12, 52) else 2
     value = rng.choice([rng.choice(EDGES), old + rng.randint(-4, 4)]) % 256**width
@@ -69,15 +70,25 @@ def session(rng, random_image, client_type, images=40):
     """Updates with sound and forged images, mixed with requests whose fields are wrong."""
     for _ in range(images):
         sizes = [rng.randint(1, 9) for _ in range(rng.randint(2, 4))]
-        content = random_image(
+        if is_adaptive := rng.random() < 0.3:
+            sizes[0] = sizes[-1] = rng.randint(5, 9)
+        image = random_image(
             sizes, rng.randrange(2**32), tables=[0] * (len(sizes) > 2 and rng.random() < 0.3)
-        ).encode()
-        content = forged(content, rng) if rng.random() < 0.7 else content
+        )
+        listed = sizes[-1] - 1 if is_adaptive else sizes[-1] + sizes[0]
+        if is_adaptive or rng.random() < 0.5:
+            patterns = b"".join(image.pattern(rng.randrange(sizes[-1] + 2)) for _ in range(listed))
+            plan = (
+                SearchPlan(listed - 2, (rng.randrange(listed), listed - 1), listed) if is_adaptive else None
+            )
+            image = replace(image, patterns=patterns, plan=plan)
+        content = forged(image.encode(), rng) if rng.random() < 0.7 else image.encode()
         model = {"id": model_id(image_hash(content))}
         uses = [
             (command, {**model, "x": rng.randbytes(2 * sizes[0]), "top": 16})
             for command in (Command.INFER, Command.DECIDE)
         ]
+        uses += [(Command.STEER, {**model, "n": n, "x": rng.randbytes(2), "checks": 2}) for n in range(8)]
         uses += [
             (Command.WRITE_PATTERN, {**model, "index": rng.randrange(13)}),
             (Command.READ_PATTERN, {}),
