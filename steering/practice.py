@@ -20,7 +20,6 @@ _MAX_GAIN_DB = 6.0
 """Larger gains count as this, so that the first steps of a search do not drown out its last."""
 _PROBE_SHARE = 0.25
 """The next probe's target, as a share of the best pattern's: it is read while no pattern is that likely."""
-_STEPS_PER_SEARCH = 6
 _STRAGGLERS = 0.03
 _CURIOSITY = 0.4
 """In practice a reading costs this much of its price, so that the model also sees what lies past stopping."""
@@ -52,6 +51,11 @@ class Practice:
     def __len__(self) -> int:
         return len(self.amplitudes)
 
+    @property
+    def _usual_steps(self) -> int:
+        """About how often one search asks the network."""
+        return max((self.features.max_readings - len(self.features.opening)) // 5, 6)
+
     def subset(self, rows: Indices) -> Practice:
         return Practice(self.features, self.amplitudes[rows], self.target_power)
 
@@ -65,7 +69,7 @@ class Practice:
     ) -> Batches:
         """Batches of moments from new searches by the network `scores`."""
         count = steps * size
-        amplitudes = self.amplitudes[rng.integers(len(self), size=-(-count // _STEPS_PER_SEARCH))]
+        amplitudes = self.amplitudes[rng.integers(len(self), size=-(-count // self._usual_steps))]
         seen_dbm = 20 * np.log10(self._jittered(amplitudes, jitter, rng) + np.float32(1e-6))
         rows = self._searches(scores, seen_dbm)
 
@@ -104,7 +108,7 @@ class Practice:
         steps = AskAgain.by_network(SiteKnowledge(features.pattern_count), curious, scores).run(len(seen_dbm))
         read, going = [np.asarray(next(steps))], [len(seen_dbm)]
         with suppress(StopIteration):
-            while going[-1] > _STRAGGLERS * going[0] and sum(going) < 2 * _STEPS_PER_SEARCH * going[0]:
+            while going[-1] > _STRAGGLERS * going[0] and sum(going) < 2 * self._usual_steps * going[0]:
                 read.append(np.asarray(steps.send(Reading(seen_dbm[each, read[-1].T].T, 0.0))))
                 going.append(int(np.count_nonzero(read[-1] != NOTHING)))
         return np.column_stack(read)

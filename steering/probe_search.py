@@ -17,6 +17,7 @@ _SINGLE_CANDIDATES = 256
 _OPENING_PASSES = 2
 _SPARE_SHARE = 0.7
 """Beside its opening, an adaptive model has this many more probes for when it is lost."""
+_MOST_SPARE = 16
 _PATTERNS_PER_BEAM = 16
 _MOST_PATTERNS_SEARCHED = 1024
 """Past this a survey's few receivers say little, and its sums of many beams take long."""
@@ -38,8 +39,9 @@ def search_adaptive_probes(
     if tables:
         passes = min(observation.search_passes, _OPENING_PASSES)
         return (yield from _search(count, 1, passes, patterns, tables, rng))
-    beams = min(observation.beams_per_probe or max(patterns // _PATTERNS_PER_BEAM, 2), patterns, MAX_BEAMS)
-    spare = round(_SPARE_SHARE * count)
+    usual = max(patterns // max(_PATTERNS_PER_BEAM, count), 2)
+    beams = min(observation.beams_per_probe or usual, patterns, MAX_BEAMS)
+    spare = min(round(_SPARE_SHARE * count), _MOST_SPARE)
     if patterns > _MOST_PATTERNS_SEARCHED:
         return _dealt(count + spare, beams, patterns, rng)
     chosen = yield from _search(count, beams, observation.search_passes, patterns, tables, rng)

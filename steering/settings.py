@@ -16,7 +16,9 @@ _FEW_PROBES = 32
 _FIXED = {"probes": 6, "checks": 2, "beams_per_probe": 6}
 ADAPTIVE_KEYS = ("opening", "max_readings", "reading_cost_db")
 READING_COST_DB = 0.04
-_USUAL_PATTERNS = 256
+_FEW_PATTERNS = 64
+_PATTERNS_PER_PROBE = 64
+"""A probe of more beams sinks into the noise, so a large codebook needs an opening in proportion."""
 
 
 class ObservationSettings(Settings):
@@ -79,7 +81,8 @@ class ObservationSettings(Settings):
 
     def opening_count(self, patterns: int) -> int:
         """How many readings an adaptive model starts with, for a codebook of `patterns`."""
-        usual = min(int(0.45 * math.sqrt(patterns)), (self.max_readings or MAX_READINGS) * 2 // 3)
+        usual = max(int(0.45 * math.sqrt(patterns)), min(patterns // _PATTERNS_PER_PROBE, MAX_READINGS // 2))
+        usual = min(usual, (self.max_readings or MAX_READINGS) * 2 // 3)
         return min(self.opening or max(usual, 2), patterns - 1)
 
     def adaptive_features(self, probes: tuple[Probe, ...], patterns: int) -> AdaptiveFeatures:
@@ -95,7 +98,7 @@ class ObservationSettings(Settings):
             max_readings=min(self.max_readings or usual, MAX_READINGS, patterns + len(sums)),
             # Among more patterns each is less likely, and the search must not give up for that.
             reading_cost_db=self.reading_cost_db
-            or READING_COST_DB * math.sqrt(min(_USUAL_PATTERNS / patterns, 1)),
+            or READING_COST_DB * min(_FEW_PATTERNS / patterns, 1) ** 0.25,
             floor_db=self.floor_db,
             scale=4.0,
             offset=0.4,

@@ -155,7 +155,7 @@ def test_the_defaults_follow_the_codebook():
     scenario = load_scenario("beams", changes)
     features = planned_features(scenario)
     assert len({beam for probe in features.probes for beam in probe.beams}) == 4096
-    assert len(features.opening) == 28
+    assert len(features.opening) == 64
     assert scenario.fine_tuning.simulated_sweeps > 4 * 4096
     assert load_scenario("beams").fine_tuning.simulated_sweeps == 0
 
