@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..support.errors import InputError, printable
-from .bench_options import BenchScenario, OutFolder
-from .options import Assignments, Json, RealSite, chosen_scenario
+from .options import Assignments, BenchScenario, Json, OutFolder, RealSite, chosen_scenario
 
 if TYPE_CHECKING:
     from ..controller.settings import Site

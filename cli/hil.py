@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 from . import beam_pattern, radio_tests
-from .bench_options import BenchScenario
-from .options import Assignments, Json, RealSite, chosen_scenario
+from .options import Assignments, BenchScenario, Json, RealSite, chosen_scenario
 
 app = typer.Typer(
     help="Test or diagnose a board, measure beams, record sweeps, or steer in closed loop.",

@@ -64,3 +64,9 @@ Baud = Annotated[
 RotationDeg = Annotated[int, typer.Option(help="The board is turned clockwise: 90, 180 or 270.")]
 Mirrored = Annotated[bool, typer.Option("--mirrored", help="It counts columns from the right.")]
 RealSite = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if several sites have hardware.")]
+BenchScenario = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file; `risfleet init bench` prints one.")
+]
+OutFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="For the report; by default a new folder under runs/.")
+]

@@ -11,9 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..support.errors import HardwareError, InputError, printable
-from .bench_options import BenchScenario, OutFolder
 from .checks import Junit, report_checks
-from .options import Assignments, Baud, Json, RealSite, chosen_changes, chosen_scenario
+from .options import (
+    Assignments,
+    Baud,
+    BenchScenario,
+    Json,
+    OutFolder,
+    RealSite,
+    chosen_changes,
+    chosen_scenario,
+)
 
 if TYPE_CHECKING:
     from ..support.checks import CheckResult
