@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .hil import BenchScenario
-from .options import Assignments, Json, RealSite, chosen_scenario
+from .options import Assignments, BenchScenario, Json, RealSite, chosen_scenario
 
 if TYPE_CHECKING:
     from ..live.loop import Step
