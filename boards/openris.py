@@ -65,7 +65,7 @@ class OpenRis(Board):
     shortest_wait_s = 1.0  # TCP loses nothing, and Wi-Fi can stall.
 
     @classmethod
-    def emulator(cls) -> EmulatedOpenRis:  # type: ignore[override]
+    def emulator(cls) -> EmulatedOpenRis:
         return EmulatedOpenRis(cls.tiles)
 
     @classmethod

@@ -173,7 +173,7 @@ class SiteSettings(Settings):
         if isinstance(values, dict) and isinstance(board := values.get("board"), dict):
             surface = values.get("surface")
             if isinstance(name := surface.get("model") if isinstance(surface, dict) else surface, str):
-                return values | {"board": {"driver": name} | board}
+                return values | {"board": {"driver": name if ":" in name else name.lower()} | board}
         return values
 
     @model_validator(mode="after")

@@ -163,13 +163,14 @@ class ScpiInstrument(Closable):
         """VISA stops at one chosen byte, so the first answer is read byte by byte to see which it is."""
         from pyvisa.errors import VisaIOError
 
-        session, answer, deadline = self._session, b"", time.monotonic() + self.timeout_s
+        session, deadline = self._session, time.monotonic() + self.timeout_s
+        answer = b""
         while self._ending_unknown and len(answer) < _LONGEST_BYTEWISE and time.monotonic() < deadline:
-            answer += session.read_bytes(1)
+            answer += bytes(session.read_bytes(1))
             if answer.endswith(b"\r"):
                 session.timeout = _LF_AFTER_CR_MS
                 with suppress(VisaIOError):
-                    answer += session.read_bytes(1)
+                    answer += bytes(session.read_bytes(1))
                 session.timeout = 1000 * self.timeout_s
             if ending := re.search(rb"\n|\r(?!\n)", answer[-2:]):
                 session.read_termination, self._ending_unknown = ending[0].decode(), False

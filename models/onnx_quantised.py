@@ -31,7 +31,7 @@ def follow_quantised(
     operator: str, inputs: list[Any], x: Affine
 ) -> Affine | tuple[Affine, NDArray[Any], NDArray[Any]]:
     """The result of one of `OPERATORS`, or a tuple of them. Integers are followed as real numbers."""
-    if inputs[0] is not x or any(isinstance(value, Affine) for value in inputs[1:]):
+    if not isinstance(inputs[0], Affine) or any(isinstance(value, Affine) for value in inputs[1:]):
         raise ValueError("it needs constant weights and scales")
     if operator == "DynamicQuantizeLinear":  # Its range always fits, so it only rounds.
         return x, np.ones((), np.float32), np.zeros((), np.uint8)
