@@ -91,13 +91,12 @@ def walking():
     sites = pd.DataFrame([site for summary in runs for site in summary["sites"]])
     print(sites.groupby("name", sort=False)[["loss_db", "outage_share"]].agg(["mean", "max"]).round(3))
     within = (sites.loss_db <= 0.6) & (sites.outage_share <= 0.03)
-    print(
-        f"within 0.6 dB and 3%: {within.sum()} of {len(sites)}; alarms: {sum(len(alarms_of(run)) for run in runs)}"
-    )
+    alarms = sum(len(alarms_of(run)) for run in runs)
+    print(f"within 0.6 dB and 3%: {within.sum()} of {len(sites)}; alarms: {alarms}")
 
 
 def blockage():
-    """How long after a blockage of 0.5 to 2 s ends the link is back within 3 dB, to stay for three readings."""
+    """How long after a blockage of 0.5 to 2 s the link is back within 3 dB, for three readings."""
     events = [{"at_s": 10.0 * count, "blocked_for_s": 0.5 * (1 + count % 4)} for count in range(1, 9)]
     waits_s, alarms = [], 0
     for seed in SEEDS:
@@ -121,14 +120,12 @@ def jumps():
         found = [event for event in alarms_of(summary) if event["text"].startswith("room")]
         delays_s += [event["time_s"] - 10 for event in found if event["time_s"] > 10]
         count += len(summary["sites"])
-    print(
-        f"alarmed at {len(delays_s)} of {count} moves, after {np.median(delays_s):.1f} s (at most {max(delays_s):.1f})"
-    )
+    print(f"alarmed at {len(delays_s)} of {count} moves, within {max(delays_s):.1f} s")
 
 
-def moved():
+def moved(seeds=SEEDS):
     """The whole story at the first site of `atrium`, against a twin that is drawn for the new place."""
-    for seed in SEEDS:
+    for seed in seeds:
         events = [{"at_s": 10.0, "transmitter_moves_deg": 8.0}]
         tables = atrium({"seed": seed, "site.opensourceris.motion.events": events}, slice(1))
         tables["training"]["sites_per_round"] = 1
@@ -157,8 +154,12 @@ def hour():
 
 
 def day():
-    """The memory of all processes, and the size of the log, over a day at one site."""
-    tables = atrium({"training.sites_per_round": 1}, slice(1))
+    """The memory of all processes, and the size of the log, over a day at one site.
+
+    To save an hour, the receiver stands still and a reading takes 0.5 s. The log's limit is cut to match.
+    """
+    slow = {"site.motion.reading_s": 0.5, "site.motion.speed_m_per_s": 0.0, "live.log_mb": 6.6}
+    tables = atrium({"training.sites_per_round": 1} | slow, slice(1))
     with (
         scenario_file(tables) as path,
         started("live", path, "--fast", "--port", 0, "--out", path.with_name("out")) as fleet,
@@ -201,9 +202,7 @@ def pauses():
         print(f"the rollout has {figures['rollout']['ending']}")
         for file in sorted(path.parent.glob("models/log/*.csv")):
             log = pd.read_csv(file)[150:]  # The other controllers were still starting.
-            print(
-                f"{file.stem}: longest pause {log.time_s.diff().max():.3f} s; models {list(log.model.unique())}"
-            )
+            print(f"{file.stem}: at most {log.time_s.diff().max():.3f} s, with {log.model.nunique()} models")
 
 
 def fifty():

@@ -1,38 +1,32 @@
 """Notices a transmitter that was moved.
 
 Power depends on the sum of the transmitter's and the receiver's directions, so afterwards the room looks as
-it would with the receiver elsewhere. Only the moment tells: the beam jumps, and nobody walks that fast.
-So after a sudden drop the site looks to both sides at once, which costs little while the link is down. It
-then fits one straight walk to the readings before the drop and another to those after, and asks if they meet.
+it would with the receiver elsewhere. Only the moment tells: the beam jumps, and nobody walks that fast. So
+after a sudden drop, the site reads its last good pattern again. If that too has fallen, it looks to both
+sides, which costs little while the link is down. A blockage leaves all of those weak; a jump, one strong.
 """
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
-from scipy.ndimage import minimum_filter
 
 from ..radio.codebook import Drawing, steering_beams
-from ..steering.directions import Directions, beam_widths
+from ..steering.directions import beam_widths
 from ..steering.tracker import TrackerView
-from ..support.arrays import Floats, States
+from ..support.arrays import States
 
-_BEFORE, _AFTER = 12, 12
-_CALM_READINGS, _CALM_DB, _DROP_DB = 5, 2.0, 3.0
+_READINGS_BEFORE = 12
+_GOOD_DB, _DROP_DB, _STRONG_DB = 2.0, 3.0, 4.5
+"""Below the link's level: a good reading, a dropped one, and a look that has found the beam."""
+_STEADY_DB = 4.0
+_JUMP_DB = 3.5
 _LOOKS_IN_BEAMS = (0.8, -0.8, 1.7, -1.7)
-_SPEEDS_PER_S = np.stack(np.meshgrid(np.linspace(-0.75, 0.75, 11), (-0.2, 0, 0.2)), axis=-1).reshape(-1, 2)
-"""Of u and v. The fastest is 2 m/s across, at 2.7 m."""
-_STEPS_IN_A_BEAM, _MOST_STEPS = (10, 5), 64
-_GAINS_BEFORE = np.array([0.85, 1.4])
-"""Without bounds, a side lobe with a huge gain would explain anything."""
-_MOVED, _SAME, _BLOCKED = np.array([(0.6, 1.6), (0.85, 1.2), (0.0, 0.4)])
-"""The gain afterwards, against that before: in a new place, for the same walk, and behind someone."""
-_GOOD_FIT = 0.08
-_EVIDENCE = 3.0
-_LEAST_JUMP_DEG = 4.0
+_WALKER_SINE_PER_S = 0.5
+_WARY_DB, _WARY_S = 1.5, 120.0
+"""Fast walkers and strong echoes often make near misses. Each raises the bar by this much, for this long."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,135 +37,72 @@ class _Reading:
     direction_deg: tuple[float, float] | None
 
 
-@dataclass(frozen=True)
-class Walks:
-    """The best walks before and after a moment."""
-
-    error: float
-    """Their root mean square error, where the link's usual amplitude is 1."""
-    evidence: float
-    """How many times larger the squared error is if they must meet."""
-    gap_deg: float
-    fade_db: float
-    """How far the last two readings before the moment had already fallen. A jump gives no warning."""
-
-    @property
-    def show_a_jump(self) -> bool:
-        return self.error < _GOOD_FIT and self.evidence > _EVIDENCE and self.gap_deg > _LEAST_JUMP_DEG
+@dataclass
+class _Drop:
+    level_dbm: float
+    good: _Reading
+    unrest_db: float
+    """How much of a fall the readings before it explain: they spread, or were fading already."""
+    looks: deque[States]
+    again_dbm: float | None = None
+    """What the good pattern gives now."""
 
 
 class JumpWatch:
     def __init__(self, drawing: Drawing) -> None:
         self._drawing = drawing
-        self._readings: deque[_Reading] = deque(maxlen=_BEFORE + _AFTER)
-        self._looks: deque[States] = deque()
-        self._level_dbm = self._good_dbm = 0.0
-        self._since_drop = 0
-        """How many readings there have been since a drop; 0 if none is being looked into."""
+        self._beam_width = float(beam_widths(drawing)[0])
+        self._readings: deque[_Reading] = deque(maxlen=_READINGS_BEFORE)
+        self._drop: _Drop | None = None
+        self._near_misses_s: deque[float] = deque(maxlen=16)
 
     def next_pattern(self) -> States | None:
         """The pattern to read now, or None if this reading is the tracker's."""
-        return self._looks[0] if self._looks else None
+        return self._drop.looks[0] if self._drop else None
 
     def add(self, time_s: float, states: States, power_dbm: float, view: TrackerView | None) -> float | None:
-        """How many degrees the beam jumped, if that has just become clear. Its own readings have no `view`."""
-        readings = self._readings
-        readings.append(_Reading(time_s, states, power_dbm, view.direction_deg if view else None))
-        if not self._since_drop:
-            if view and power_dbm < view.expected_dbm - _DROP_DB and len(readings) > _BEFORE:
-                self._look_into_drop()
-            return None
-        self._since_drop = (self._since_drop + 1) % _AFTER
-        if self._looks:
-            self._looks.popleft()
-            # The last good pattern comes first. If it still is, or once another is, the tracker can go on.
-            if power_dbm > (self._good_dbm if self._since_drop == 2 else self._level_dbm) - _DROP_DB:
-                self._looks.clear()
-            return None
-        if self._since_drop:
-            return None
-        return next((walks.gap_deg for walks in self._fit(list(readings)) if walks.show_a_jump), None)
+        """By how many dB the beam fell, if it has just proved to be a jump. A look has no `view`."""
+        if drop := self._drop:
+            return self._take_look(drop, time_s, power_dbm)
+        if view and power_dbm < view.expected_dbm - _DROP_DB and len(self._readings) == _READINGS_BEFORE:
+            self._drop = self._sudden_drop(time_s, power_dbm)
+        self._readings.append(_Reading(time_s, states, power_dbm, view.direction_deg if view else None))
+        return None
 
-    def _look_into_drop(self) -> None:
-        *calm, dropped = (self._readings[at] for at in range(-_CALM_READINGS - 1, 0))
-        level_dbm = median(each.power_dbm for each in calm)
-        good = next((each for each in (calm[-1], calm[-2]) if each.power_dbm > level_dbm - _CALM_DB), None)
-        if good and good.direction_deg and dropped.power_dbm < level_dbm - _DROP_DB:
-            self._level_dbm, self._good_dbm, self._since_drop = level_dbm, good.power_dbm, 1
-            self._looks.extend([good.states, *self._beside(good.direction_deg)])
+    def _sudden_drop(self, time_s: float, power_dbm: float) -> _Drop | None:
+        readings, powers_dbm = self._readings, [each.power_dbm for each in self._readings]
+        level_dbm, (_, low_dbm, *_, high_dbm, _) = median(powers_dbm[-5:]), sorted(powers_dbm)
+        good = next((readings[at] for at in (-1, -2) if powers_dbm[at] > level_dbm - _GOOD_DB), None)
+        if good is None or good.direction_deg is None or power_dbm > level_dbm - _DROP_DB:
+            return None
+        # On a slow bench or in a narrow beam, a walker too can be gone by the time that it is read again.
+        could_walk_out = 2 * (time_s - readings[-1].time_s) * _WALKER_SINE_PER_S > 0.6 * self._beam_width
+        if could_walk_out or high_dbm - low_dbm > _STEADY_DB:
+            return None
+        unrest_db = high_dbm - low_dbm + 1.5 * max(median(powers_dbm[:-2]) - good.power_dbm, 0)
+        return _Drop(level_dbm, good, unrest_db, deque([good.states]))
 
-    def _beside(self, direction_deg: tuple[float, float]) -> States:
-        drawing, (azimuth_deg, elevation_deg) = self._drawing, direction_deg
-        sines = math.sin(math.radians(azimuth_deg)) + beam_widths(drawing)[0] * np.array(_LOOKS_IN_BEAMS)
+    def _take_look(self, drop: _Drop, time_s: float, power_dbm: float) -> float | None:
+        drop.looks.popleft()
+        fall_db = None
+        if drop.again_dbm is None:
+            drop.again_dbm = power_dbm
+            if power_dbm < drop.good.power_dbm - _DROP_DB:  # Or else the tracker has only strayed.
+                drop.looks.extend(self._beside(drop.good))
+        elif power_dbm > max(drop.level_dbm - _STRONG_DB, drop.again_dbm + _GOOD_DB):
+            drop.looks.clear()
+            wary_db = _WARY_DB * sum(time_s - each < _WARY_S for each in self._near_misses_s)
+            self._near_misses_s.append(time_s)
+            if drop.good.power_dbm - drop.again_dbm > _JUMP_DB + drop.unrest_db + wary_db:
+                fall_db = drop.good.power_dbm - drop.again_dbm
+        if not drop.looks:
+            self._drop = None
+        return fall_db
+
+    def _beside(self, good: _Reading) -> States:
+        assert good.direction_deg
+        drawing, (azimuth_deg, elevation_deg) = self._drawing, good.direction_deg
+        sines = math.sin(math.radians(azimuth_deg)) + self._beam_width * np.array(_LOOKS_IN_BEAMS)
         directions_deg = [(each, elevation_deg) for each in np.degrees(np.arcsin(np.clip(sines, -1, 1)))]
         transmitter_deg = drawing.transmitter_azimuth_deg, drawing.radio.transmitter_elevation_deg
         return drawing.panel.nearest_states(steering_beams(drawing.panel, directions_deg, transmitter_deg))
-
-    def _fit(self, readings: Sequence[_Reading]) -> list[Walks]:
-        """For each moment at which the jump may lie: a wide beam can hide it for a reading."""
-        powers_dbm = np.array([each.power_dbm for each in readings], np.float32)
-        if len(readings) < _BEFORE + _AFTER or powers_dbm[_BEFORE:].max() < self._level_dbm - 2 * _DROP_DB:
-            return []
-        amplitudes = 10 ** ((powers_dbm - self._level_dbm) / 20)
-        ends = [each.direction_deg for each in readings[_BEFORE - 2 :] if each.direction_deg]
-        u, v = self._axes(np.radians(ends))
-        grid = Directions(self._drawing, u, v, np.arange(len(u) * len(v)))
-        predicted = np.abs(grid.fields(np.array([each.states for each in readings])))
-        predicted = predicted.reshape(len(readings), len(v), len(u))
-        times_s, step = np.array([each.time_s for each in readings]), np.array([u[1] - u[0], v[1] - v[0]])
-        unit, found = 1 / np.median(predicted[:_BEFORE].max(axis=(1, 2))), []
-        for first in (_BEFORE, _BEFORE - 1):
-            moves = (times_s - times_s[first])[:, None, None] * _SPEEDS_PER_S / step
-            early = _Fits(predicted[:first], amplitudes[:first], moves[:first])
-            late = _Fits(predicted[first:], amplitudes[first:], moves[first:])
-            before, gain = early.errors(unit * _GAINS_BEFORE)
-            after, same, blocked = (late.errors(gain * each)[0] for each in (_MOVED, _SAME, _BLOCKED))
-            fade_db = float(np.median(powers_dbm[: first - 2]) - powers_dbm[first - 2 : first].max())
-            apart = float(before.min() + after.min()) + 1e-6
-            # The moment is known only to within one reading, in which a walker moves on.
-            reach = np.rint((times_s[first] - times_s[first - 1]) * _SPEEDS_PER_S.max(axis=0) / step)
-            joined = (
-                before + minimum_filter(np.minimum(same, blocked), 2 * reach[::-1].astype(int) + 1)
-            ).min()
-            old, new = (np.unravel_index(each.argmin(), each.shape) for each in (before, after))
-            gap = min(math.hypot(u[new[1]] - u[old[1]], v[new[0]] - v[old[0]]), 1)
-            found.append(
-                Walks(math.sqrt(apart / len(readings)), joined / apart, math.degrees(math.asin(gap)), fade_db)
-            )
-        return found
-
-    def _axes(self, ends_rad: Floats) -> list[Floats]:
-        """Even steps of u and of v, round where the receiver seemed to be before and after."""
-        azimuths, elevations = ends_rad.T
-        axes, sines = [], (np.sin(azimuths) * np.cos(elevations), np.sin(elevations))
-        for ends, beam, steps, margin, most in zip(
-            sines, beam_widths(self._drawing), _STEPS_IN_A_BEAM, (0.3, 0.15), (0.9, 0.43), strict=True
-        ):
-            low, high = np.clip([ends.min() - margin, ends.max() + margin], -most, most)
-            count = np.clip(round(steps * (high - low) / beam), 3, _MOST_STEPS)
-            axes.append(np.linspace(low, max(high, low + 0.01), count))
-        return axes
-
-
-class _Fits:
-    """Every straight walk through every place of a grid (V, U), held against n readings' `amplitudes`.
-
-    `predicted` (n, V, U) holds each reading's amplitude at each place, and `moves` (n, speeds, 2) how many
-    steps of u and v each speed has taken the receiver from that place by then.
-    """
-
-    def __init__(self, predicted: Floats, amplitudes: Floats, moves: Floats) -> None:
-        count, rows, columns = predicted.shape
-        shifts = np.clip(np.rint(moves).astype(int), (-columns, -rows), (columns, rows))
-        padded = np.pad(predicted, ((0, 0), (rows, rows), (columns, columns)), mode="edge")
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (rows, columns), axis=(1, 2))
-        along = windows[np.arange(count)[:, None], rows + shifts[..., 1], columns + shifts[..., 0]]
-        self._total = amplitudes @ amplitudes
-        self._match = np.tensordot(amplitudes, along, 1)
-        self._power = np.einsum("nsvu,nsvu->svu", along, along) + 1e-12
-
-    def errors(self, gain_bounds: Floats) -> tuple[Floats, float]:
-        """For each place, the squared error of the best walk through it; and the gain of the best of all."""
-        gains = np.clip(self._match / self._power, *gain_bounds.tolist())
-        errors = self._total - gains * (2 * self._match - gains * self._power)
-        return errors.min(axis=0), float(gains.flat[errors.argmin()])

@@ -169,9 +169,9 @@ class SiteOperator(Closable):
         watch.add(step.time_s, step.power_dbm, not view or view.state != "tracking")
         change = watch.take_change()
         if self._jumps and step.states is not None:
-            jump_deg = self._jumps.add(step.time_s, step.states, step.power_dbm, view)
-            if jump_deg:
-                change = f"the beam jumped by {jump_deg:.0f}°, as when the transmitter is moved"
+            fall_db = self._jumps.add(step.time_s, step.states, step.power_dbm, view)
+            if fall_db:
+                change = f"the beam jumped and fell by {fall_db:.0f} dB, as when the transmitter is moved"
         if change:
             self._learning.room_changed(change)
         if view:
