@@ -33,7 +33,7 @@ ROWS = [
     ("mild room, drawing alone", "beams", {"site.room": "mild"}, False),
     ("harsh room, drawing alone", "beams", {"site.room": "harsh"}, False),
     ("varied rooms, drawing alone", "beams", {"site.room": "varied"}, False),
-    ("64 × 64, 4,096 beams", LARGE, {"site.train_samples": 4000}, True),
+    ("64 × 64, 4,096 beams", LARGE, {}, True),
 ]
 # Samples are made for some model's features, and these are the cheapest.
 FEATURES = ProbeFeatures(probes=(Probe.single(0), Probe.single(1)), checks=0, floor_db=40, scale=1, offset=0)

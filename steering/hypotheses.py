@@ -199,9 +199,10 @@ def _from_both(drawn: Hypotheses, amplitudes: Floats) -> Hypotheses:
     # Probes that were never recorded read as in the drawing's most similar sweep.
     gains = np.linalg.norm(levels, axis=1) / np.linalg.norm(fitted[:, 0, :recorded], axis=1)
     levels = np.hstack([levels, gains[:, None] * fitted[:, 0, recorded:]])
-    useful = by_sweep < _MUCH_BETTER * by_drawing
-    share = min(np.count_nonzero(by_sweep < 2 * by_drawing) / (len(useful) + 1), 1 - _LEAST_DRAWING_PRIOR)
-    return drawn.joined(levels[useful].T, _roughness(errors)[useful], share) if share else drawn
+    # Sweeps that lie too far apart to predict each other would only draw weight from the drawing.
+    useful, trust = by_sweep < 2 * by_drawing, min(float(ratio), 1)
+    share = min(np.count_nonzero(useful) / (len(useful) + 1), 1 - _LEAST_DRAWING_PRIOR) * trust**3
+    return drawn.joined(levels[useful].T, _roughness(errors)[useful] / math.sqrt(trust), share)
 
 
 def _with_shifted(found: Hypotheses, pattern_count: int) -> Hypotheses:
