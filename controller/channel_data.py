@@ -1,6 +1,7 @@
 """Samples made from channels, whether they are simulated or come from the user's file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..models.features import ChannelFeatures, Features, ReadingFeatures
 from ..ps.messages import Costs, Description, Moments, Survey
 from ..radio.channel import (
     Channels,
+    band_rate_bit_per_s,
     draw_receivers,
     noise_amplitude,
     noisy_power_dbm,
@@ -29,6 +31,8 @@ from .settings import Site
 
 _VALUES_IN_A_PIECE = 100_000
 """Channels are made and used up piece by piece, so that they stay in the cache and never fill the memory."""
+_MOST_VALUES_IN_A_PIECE = 2**21
+"""With many antennas and subcarriers."""
 
 
 class SimulatedData:
@@ -37,7 +41,7 @@ class SimulatedData:
         self.link = site.link()
         self._reference = self.link.reference_amplitude
         self._counts = {"train": site.settings.train_samples, "test": site.settings.test_samples}
-        self._piece = max(_VALUES_IN_A_PIECE // site.panel.elements, 64)
+        self._links = site.radio.subcarriers * site.radio.antennas
         self._notes: tuple[str, ...] = ()
         own = site.observation.features
         self._own_features = OwnFeatures(own, site.panel) if own else None
@@ -57,6 +61,13 @@ class SimulatedData:
             test_samples=self._counts["test"],
             notes=self._notes,
         )
+
+    @cached_property
+    def _piece(self) -> int:
+        elements = self._site.panel.elements
+        usual = max(_VALUES_IN_A_PIECE // elements, 64)
+        fitting = _MOST_VALUES_IN_A_PIECE // (self._links * max(elements, len(self._site.codebook.names)))
+        return min(usual, max(fitting, usual // self._links, 1))
 
     @cached_property
     def _moments(self) -> Moments | None:
@@ -91,6 +102,12 @@ class SimulatedData:
     def samples(self, features: Features, part: Part) -> Samples:
         site, radio, codebook = self._site, self._site.radio, self._site.codebook
         reflection = self.link.reflection(codebook.patterns).astype(np.complex64)
+
+        def rates(channels: Channels) -> Floats | None:
+            if part != "test":
+                return None
+            return band_rate_bit_per_s(radio, channels, lambda one: one.fields(reflection))
+
         if isinstance(features, ChannelFeatures):
             own, theirs = site.observation.features_name or "unset", features.function or "unset"
             if site.observation.features_name != features.function:
@@ -102,11 +119,12 @@ class SimulatedData:
                     if self._own_features
                     else features.make(channels.h, channels.g, centre),
                     power_dbm(radio, channels.fields(reflection)),
+                    rates_bit_per_s=rates(channels),
                 )
                 for channels in self.channels(part)
             ]
             whole = Samples.joined(pieces)
-            return Samples(whole.features, whole.true_dbm, readings_dbm=whole.true_dbm)
+            return replace(whole, readings_dbm=whole.true_dbm)
         if not isinstance(features, ReadingFeatures):
             raise InputError("its data are channels, which cannot serve as ready-made features")
 
@@ -120,7 +138,13 @@ class SimulatedData:
             readings_dbm = noisy_power_dbm(radio, fields, self._reference, sweep_rng)
             probes_dbm = noisy_power_dbm(radio, channels.fields(probe_reflection), self._reference, probe_rng)
             pieces.append(
-                Samples(features.make(probes_dbm), power_dbm(radio, fields), readings_dbm, probes_dbm)
+                Samples(
+                    features.make(probes_dbm),
+                    power_dbm(radio, fields),
+                    readings_dbm,
+                    probes_dbm,
+                    rates_bit_per_s=rates(channels),
+                )
             )
         return Samples.joined(pieces)
 
@@ -144,12 +168,13 @@ class ChannelFileData(SimulatedData):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         panel, group_by = site.panel, site.evaluation.group_by
-        stored = read_channel_set(site.settings.data_files, panel.elements, panel.rows, group_by)
+        stored = read_channel_set(site.settings.data_files, panel.elements, panel.rows, group_by, site.radio)
         self._all = stored.channels
+        self._links = self._all.subcarriers * self._all.antennas
         split = split_data(site, np.arange(len(self._all.h)), stored.groups)
         self._rows, self._notes = split.rows, (*stored.notes, split.note)
         self._counts = {part: len(rows) for part, rows in split.rows.items()}
-        aligned = np.abs(self._all.h * self._all.g).sum(axis=1, dtype=float)
+        aligned = self._all.aligned_amplitudes()
         self._reference = float(np.sqrt(np.mean(aligned[split.rows["train"]] ** 2)))
 
     def channels(self, part: Part) -> Iterator[Channels]:

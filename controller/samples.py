@@ -43,6 +43,8 @@ class Samples:
     probes_dbm: Floats | None = None
     """(n, P)"""
     labels: Indices | None = None
+    rates_bit_per_s: Floats | None = None
+    """(n, C), for tests with several subcarriers, where a pattern's power does not tell its rate."""
 
     @classmethod
     def joined(cls, pieces: Sequence[Samples]) -> Samples:
@@ -77,17 +79,27 @@ class Samples:
         """How the codebook's `choices` (n,) did, which took `readings` (n,)."""
         if self.true_dbm is None:
             return Score(accuracy=float(np.mean(choices == self.labels)))
-        return self.score_power(self.true_dbm[np.arange(len(choices)), choices], radio, readings)
+        chosen = np.arange(len(choices)), choices
+        rates = None if self.rates_bit_per_s is None else self.rates_bit_per_s[chosen]
+        return self.score_power(self.true_dbm[chosen], radio, readings, rates)
 
-    def score_power(self, chosen_dbm: Floats, radio: RadioSettings, readings: Indices | None = None) -> Score:
+    def score_power(
+        self,
+        chosen_dbm: Floats,
+        radio: RadioSettings,
+        readings: Indices | None = None,
+        rates_bit_per_s: Floats | None = None,
+    ) -> Score:
         """How patterns did that truly deliver `chosen_dbm` (n,). A free one may beat the codebook."""
         assert self.true_dbm is not None
         loss_db = self.true_dbm.max(axis=1) - (chosen_dbm := chosen_dbm.astype(float))
+        if rates_bit_per_s is None:
+            rates_bit_per_s = rate_bit_per_s(radio, chosen_dbm)
         least, most = (0, 0) if readings is None else (int(readings.min()), int(readings.max()))
         return Score(
             accuracy=float(np.mean(loss_db < TIE_DB)),
             loss_db=float(loss_db.mean()),
-            rate_bit_per_s=float(rate_bit_per_s(radio, chosen_dbm).mean()),
+            rate_bit_per_s=float(rates_bit_per_s.mean()),
             readings=most if readings is None or least == most else float(readings.mean()),
             most_readings=None if least == most else most,
         )

@@ -21,5 +21,5 @@ def site_scene(site: Site) -> Scene:
         recorded = replace(site, settings=site.settings.model_copy(update={"data": motion.replay}))
         table = TableData(recorded)
         return ReplayedSweeps(table.sweeps_dbm, table.codebook, motion, seed)
-    channels = read_channels(motion.replay, site.panel.elements, site.panel.rows)
+    channels = read_channels(motion.replay, site.panel.elements, site.panel.rows, site.radio)
     return ReplayedChannels(site.link(), site.codebook.patterns, motion, seed, channels)

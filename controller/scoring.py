@@ -83,7 +83,7 @@ class Scoring:
         if not isinstance(self._data, SimulatedData) or listed is None:
             return self._on_sweeps(strategy)
         assert self._test.true_dbm is not None
-        chosen_dbm, readings, start = [], [], 0
+        chosen_dbm, readings, rates, start = [], [], [], 0
         for receivers in self._data.test_receivers(listed, name):
             steered = run_strategy(strategy, receivers)
             rows, states = steered.choice.rows, steered.choice.states
@@ -92,5 +92,12 @@ class Scoring:
             else:
                 chosen_dbm.append(power_dbm(radio, receivers.fields(Patterns(rows[:, None], states)))[:, 0])
             readings.append(steered.readings)
+            if (band_rates := receivers.band_rates_bit_per_s(steered.choice)) is not None:
+                rates.append(band_rates)
             start += len(rows)
-        return self._test.score_power(np.concatenate(chosen_dbm), radio, np.concatenate(readings))
+        return self._test.score_power(
+            np.concatenate(chosen_dbm),
+            radio,
+            np.concatenate(readings),
+            np.concatenate(rates) if rates else None,
+        )

@@ -53,7 +53,8 @@ def read_array_table(
     rivals = [name for name in declared if declared[name] == "power_dbm"] or [
         n for n in received if n in matrices
     ]
-    if not rivals and ({"h", "g"} <= {name.lower() for name in saved}):
+    lowered = {name.lower() for name in saved}
+    if not rivals and ({"h", "g"} <= lowered or "cascade" in lowered):
         raise InputError(f"{path}: holds channels, for which the site needs a `surface`, and no `layout`")
     rivals = rivals or [name for name in received if arrays[name].ndim == 1 and not matrices][:1] or matrices
     if not rivals:

@@ -10,6 +10,7 @@ from .scenario import Scenario
 MAX_SITE_BYTES = 16e9
 MAX_CODEBOOK_VALUES = 2**26
 MAX_BATCH_VALUES = 2**29
+MAX_CHANNEL_VALUES = 2**24
 
 
 def check_limits(scenario: Scenario) -> None:
@@ -17,11 +18,14 @@ def check_limits(scenario: Scenario) -> None:
     training = scenario.training
     for site in scenario.site:
         elements, network = _sizes(scenario, site)
+        links = scenario.radio.subcarriers * scenario.radio.antennas if site.surface else 1
         batch_size = site.train_samples if training.batch_size == "all" else training.batch_size
         for amount, limit, what in (
             (_site_bytes(scenario, site), MAX_SITE_BYTES, "bytes of samples"),
             (network.weight_count, MAX_WEIGHTS, "weights"),
             (elements * network.sizes[-1], MAX_CODEBOOK_VALUES, "patterns × elements"),
+            (links * elements, MAX_CHANNEL_VALUES, "subcarriers × antennas × elements"),
+            (links * network.sizes[-1], MAX_CHANNEL_VALUES, "subcarriers × antennas × patterns"),
             (
                 training.local_steps * batch_size * sum(network.sizes),
                 MAX_BATCH_VALUES,

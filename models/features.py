@@ -14,6 +14,7 @@ from ..support.settings import Settings
 
 MAX_READINGS = 128
 """Of one search, all of which a board keeps in its RAM."""
+_POWER_STEPS = 8
 
 
 class _Features(Settings):
@@ -54,13 +55,13 @@ class ChannelFeatures(_Features):
     """The name of the user's function that makes the features instead. It is a label, and is never loaded."""
 
     def make(self, h: Complexes, g: Complexes, reference_element: int) -> Floats:
-        """Features (n, 4Q) of channels (n, Q)."""
+        """Features (n, 4Q) of channels (n, Q), or of the strongest mode of channels (n, K, M, Q)."""
         if self.function:
             raise InputError(
                 f"this model's features come from your own function {self.function!r}; call that"
             )
         parts = []
-        for channel in (h, g):
+        for channel in map(_strongest_mode, (h, g)):
             unit = channel / np.abs(channel).max(axis=1, keepdims=True)  # Squares of tiny gains underflow.
             scale = np.sqrt(2 / np.mean(unit.real**2 + unit.imag**2, axis=1))
             if self.align_phase:
@@ -68,6 +69,19 @@ class ChannelFeatures(_Features):
             unit *= scale[:, None]
             parts += [unit.real, unit.imag]
         return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def _strongest_mode(channel: Complexes) -> Complexes:
+    """(n, Q): what the rows of antennas and subcarriers most share, by power iteration from the strongest."""
+    if channel.ndim == 2:
+        return channel
+    rows = channel.reshape(len(channel), -1, channel.shape[-1])
+    rows = rows / np.abs(rows).max(axis=(1, 2), keepdims=True)
+    mode = rows[np.arange(len(rows)), np.linalg.norm(rows, axis=2).argmax(axis=1)]
+    for _ in range(_POWER_STEPS):
+        mode = np.vecmat(np.matvec(rows, mode.conj()), rows)
+        mode /= np.linalg.norm(mode, axis=1, keepdims=True)
+    return np.asarray(mode)
 
 
 class _FromReadings(_Features):

@@ -1,15 +1,20 @@
 """The channel of Ben Issaid et al.: line of sight on both sides, and scatterers round the transmitter.
 
 g = √(G·L)·e^{jη}·Ω, and h is the same plus (1/S)·Σ γ_s·√(G·L)·Ω over S scatterers, with γ_s ~ CN(0, 1).
+At each subcarrier, Ω follows its frequency and every path is delayed by its length.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support.arrays import Complexes, Floats, Indices
+from .band import antenna_offsets_m, antenna_places, delayed, each_sample, over_band, subcarriers
 from .panel import Panel, phasor
 from .settings import RadioSettings
 
@@ -19,7 +24,10 @@ _REFERENCE_DISTANCE_M = 3.0
 
 @dataclass(frozen=True)
 class Channels:
-    """n channel samples: `h` (n, Q) to the surface, `g` (n, Q) from it, and `direct` (n,) past it."""
+    """n channel samples: `h` (n, Q) to the surface, `g` (n, Q) from it, and `direct` (n,) past it.
+
+    With K subcarriers and M transmit antennas they are (n, K, M, Q), (n, K, 1, Q) and (n, K, M).
+    """
 
     h: Complexes
     g: Complexes
@@ -29,18 +37,44 @@ class Channels:
     def _cascade(self) -> Complexes:
         return self.g.conj() * self.h
 
-    def take(self, rows: Indices) -> Channels:
+    @property
+    def subcarriers(self) -> int:
+        return self.h.shape[1] if self.h.ndim > 2 else 1
+
+    @property
+    def antennas(self) -> int:
+        return self.h.shape[2] if self.h.ndim > 2 else 1
+
+    def take(self, rows: Indices | tuple[slice | int, ...]) -> Channels:
         return Channels(self.h[rows], self.g[rows], None if self.direct is None else self.direct[rows])
 
     def fields(self, reflection: Complexes) -> Complexes:
-        """Σ conj(g)·φ·h, plus the direct path, for patterns of `reflection` (C, Q): (n, C)."""
-        fields = self._cascade @ reflection.astype(self.h.dtype, copy=False).T
-        return fields if self.direct is None else fields + self.direct[:, None]
+        """Σ conj(g)·φ·h, plus the direct path, for patterns of `reflection` (C, Q): (n, C).
+
+        Those of several antennas and subcarriers are combined into one, which has no phase.
+        """
+        cascade = self._cascade
+        fields = cascade.reshape(-1, cascade.shape[-1]) @ reflection.astype(self.h.dtype, copy=False).T
+        fields = fields.reshape(*cascade.shape[:-1], len(reflection))
+        return self._combined(fields if self.direct is None else fields + self.direct[..., None])
 
     def own_fields(self, reflection: Complexes) -> Complexes:
         """Each sample's field (n,) through its own pattern, of `reflection` (n, Q)."""
-        fields: Complexes = np.einsum("nq,nq->n", self._cascade, reflection)
-        return fields if self.direct is None else fields + self.direct
+        fields: Complexes = np.einsum("n...q,nq->n...", self._cascade, reflection)
+        return self._combined(fields if self.direct is None else fields + self.direct)
+
+    def aligned_amplitudes(self) -> Floats:
+        """(n,): the field by way of a lossless surface, if every antenna and subcarrier had it aligned."""
+        amplitudes: Floats = np.abs(self.h * self.g).sum(axis=-1, dtype=float)
+        return self._combined(amplitudes)
+
+    def _combined[Fields: (Complexes, Floats)](self, fields: Fields) -> Fields:
+        """√(mean over subcarriers of Σ over antennas of |field|²), as maximum-ratio transmission gives."""
+        if self.h.ndim == 2:
+            return fields
+        # Squares of tiny gains would underflow in single precision.
+        power = np.square(np.abs(fields), dtype=float).sum(axis=(1, 2)) / self.subcarriers
+        return cast("Fields", np.sqrt(power).astype(fields.dtype))
 
 
 def complex_normal(rng: np.random.Generator, *shape: int) -> Complexes:
@@ -62,7 +96,8 @@ def path_amplitude(
 def reference_amplitude(radio: RadioSettings, panel: Panel) -> float:
     """The line-of-sight field of an aligned, lossless surface at 3 m on broadside: the scale for noise."""
     incoming = path_amplitude(radio, panel, radio.transmitter_elevation_deg, radio.transmitter_distance_m)
-    return panel.elements * float(incoming) * float(path_amplitude(radio, panel, 0.0, _REFERENCE_DISTANCE_M))
+    outgoing = path_amplitude(radio, panel, 0.0, _REFERENCE_DISTANCE_M)
+    return panel.elements * float(incoming) * float(outgoing) * math.sqrt(radio.antennas)
 
 
 def draw_receivers(radio: RadioSettings, count: int, rng: np.random.Generator) -> Floats:
@@ -77,14 +112,27 @@ def line_of_sight(
     radio: RadioSettings, panel: Panel, transmitter_azimuth_deg: float, receivers: Floats
 ) -> Channels:
     """The channels to `receivers` (n, 3), with no scatterers and no random phase."""
-    spherical = radio.waves == "spherical"
-    elevation_deg, distance_m = radio.transmitter_elevation_deg, radio.transmitter_distance_m
-    h = panel.incoming(transmitter_azimuth_deg, elevation_deg, distance_m if spherical else None)
-    h = (h * path_amplitude(radio, panel, elevation_deg, distance_m)).astype(np.complex64)
+    spherical, centre_m = radio.waves == "spherical", radio.transmitter_distance_m
+    # A plane wave leaves the array on its broadside, alike from every antenna.
+    antennas = (
+        antenna_places(radio, panel, transmitter_azimuth_deg).T
+        if spherical
+        else np.array([[transmitter_azimuth_deg], [radio.transmitter_elevation_deg], [centre_m]])
+    )
+    lit = path_amplitude(radio, panel, antennas[1], antennas[2])[:, None]
     azimuths_deg, elevations_deg, distances_m = receivers.T
-    g = panel.outgoing(azimuths_deg, elevations_deg, distances_m if spherical else None).astype(np.complex64)
-    g *= path_amplitude(radio, panel, elevations_deg, distances_m)[:, None]
-    return Channels(np.broadcast_to(h, g.shape), g)
+    heard = path_amplitude(radio, panel, elevations_deg, distances_m)[:, None]
+    hs, gs = [], []
+    for tone in subcarriers(radio, panel):
+        h = tone.incoming(antennas[0], antennas[1], antennas[2] if spherical else None)
+        h *= delayed(lit, panel, tone, centre_m) * phasor(tone.wavenumber * (centre_m - antennas[2, :, None]))
+        g = tone.outgoing(azimuths_deg, elevations_deg, distances_m if spherical else None)
+        g = g.astype(np.complex64, copy=False)
+        g *= delayed(heard, panel, tone, -distances_m[:, None])  # It is conj(g) that travels.
+        hs.append(np.broadcast_to(h.astype(np.complex64), (1, radio.antennas, panel.elements)))
+        gs.append(g[:, None])
+    h = over_band(radio, hs)
+    return Channels(np.broadcast_to(h, (len(receivers), *h.shape[1:])), over_band(radio, gs))
 
 
 def draw_channels(
@@ -97,33 +145,56 @@ def draw_channels(
     """One sample for each of `receivers` (n, 3). Phases and scatterers are new for each."""
     count = len(receivers)
     sight = line_of_sight(radio, panel, transmitter_azimuth_deg, receivers)
-    h_turn, g_turn = phasor(rng.uniform(0, 2 * np.pi, (2, count, 1)).astype(np.float32))
-    h = sight.h * h_turn
+    h_turn, g_turn = phasor(rng.uniform(0, 2 * np.pi, (2, count)).astype(np.float32))
+    h = each_sample(sight.h, h_turn)
     if radio.scatterers:
         h += scattered_waves(radio, panel, transmitter_azimuth_deg, count, rng)
-    return Channels(h, sight.g * g_turn)
+    return Channels(h, each_sample(sight.g, g_turn))
 
 
 def scattered_waves(
     radio: RadioSettings, panel: Panel, transmitter_azimuth_deg: float, count: int, rng: np.random.Generator
 ) -> Complexes:
-    """What the scatterers round the transmitter add to h: (count, Q)."""
+    """What the scatterers round the transmitter add to h, for `count` samples."""
     shape, spread_deg = (count, radio.scatterers), radio.scatterer_spread_deg
     azimuth_deg, elevation_deg = (
         rng.uniform(centre_deg - spread_deg, centre_deg + spread_deg, shape).astype(np.float32)
         for centre_deg in (transmitter_azimuth_deg, radio.transmitter_elevation_deg)
     )
-    amplitude = path_amplitude(radio, panel, elevation_deg, rng.uniform(*radio.scatterer_path_m, shape))
-    weight = complex_normal(rng, *shape) * amplitude / radio.scatterers
-    # A plane wave is a column times a row, so the sum over scatterers is one matrix product.
-    down, across = panel.plane_wave_factors(np.radians(azimuth_deg), np.radians(elevation_deg))
-    return ((down * weight[..., None]).transpose(0, 2, 1) @ across).reshape(count, panel.elements)
+    length_m = rng.uniform(*radio.scatterer_path_m, shape)
+    amplitude = path_amplitude(radio, panel, elevation_deg, length_m)
+    weight = (complex_normal(rng, *shape) * amplitude / radio.scatterers)[:, None]
+    nearer_m = None
+    if radio.antennas > 1:  # Each path leaves the array at any angle.
+        sines = np.sin(rng.uniform(-np.pi / 2, np.pi / 2, shape))
+        nearer_m = (antenna_offsets_m(radio, panel)[:, None] * sines[:, None]).astype(np.float32)
+    parts = []
+    for tone in subcarriers(radio, panel):
+        weights = delayed(weight, panel, tone, length_m[:, None])
+        if nearer_m is not None:
+            weights = weights * phasor(tone.wavenumber * nearer_m)
+        # A plane wave is a column times a row, so the sum over scatterers is one matrix product.
+        down, across = tone.plane_wave_factors(np.radians(azimuth_deg), np.radians(elevation_deg))
+        lit = (down[:, None] * weights[..., None]).swapaxes(2, 3) @ across[:, None]
+        parts.append(lit.reshape(count, radio.antennas, panel.elements))
+    return over_band(radio, parts)
 
 
 def rate_bit_per_s(radio: RadioSettings, received_dbm: Floats) -> Floats:
     """Shannon's rate, ω·log2(1 + P/(ω·N0))."""
     noise_dbm = radio.noise_dbm_per_hz + 10 * np.log10(radio.bandwidth_hz)
     return np.asarray(radio.bandwidth_hz * np.log2(1 + 10 ** ((received_dbm - noise_dbm) / 10)))
+
+
+def band_rate_bit_per_s(
+    radio: RadioSettings, channels: Channels, fields_of: Callable[[Channels], Complexes]
+) -> Floats | None:
+    """The mean over subcarriers of the rate through `fields_of` each. None where one power tells the rate."""
+    if channels.subcarriers == 1:
+        return None
+    each = (channels.take(np.s_[:, at : at + 1]) for at in range(channels.subcarriers))
+    total = sum(rate_bit_per_s(radio, power_dbm(radio, fields_of(one)).astype(float)) for one in each)
+    return np.asarray(total / channels.subcarriers)
 
 
 def power_dbm(radio: RadioSettings, fields: Complexes) -> Floats:

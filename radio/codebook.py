@@ -1,5 +1,6 @@
 """A site's drawing, the patterns that it chooses among, and the probes made from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -92,9 +93,13 @@ class Drawing:
     calibration: Calibration | None = None
 
     def line_of_sight(self, receivers: Floats) -> Channels:
-        """The channels to `receivers` (n, 3): azimuth and elevation in degrees, and distance in metres."""
-        sight = line_of_sight(self.radio, self.panel, self.transmitter_azimuth_deg, receivers)
-        if self.calibration is None:
-            return sight
-        h = sight.h[:1] * self.calibration.factors.astype(np.complex64)
+        """The channels to `receivers` (n, 3): azimuth and elevation in degrees, and distance in metres.
+
+        They are (n, Q): at the carrier, and from one antenna that has the gain of all.
+        """
+        single = self.radio.model_copy(update={"subcarriers": 1, "antennas": 1})
+        sight = line_of_sight(single, self.panel, self.transmitter_azimuth_deg, receivers)
+        h = sight.h[:1] * math.sqrt(self.radio.antennas)
+        if self.calibration:
+            h *= self.calibration.factors.astype(np.complex64)
         return Channels(np.broadcast_to(h, sight.g.shape), sight.g)

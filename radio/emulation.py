@@ -11,9 +11,10 @@ from ..data.array_files import check_numbers
 from ..support.arrays import Complexes, Floats, States
 from ..support.errors import InputError
 from ..support.user_code import blamed_on, load_callable, short_reference
+from .band import each_sample
 from .channel import Channels, draw_channels, noisy_power_dbm, power_dbm, reference_amplitude
 from .panel import Panel, phasor
-from .room import draw_in_room
+from .room import antenna_points, direct_path, draw_in_room, receiver_points
 from .room_settings import RoomSettings
 from .settings import ImpairmentSettings, RadioSettings
 
@@ -61,6 +62,10 @@ class SimulatedLink:
             return channels
         turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
         leak = turns * (self.reference_amplitude * 10 ** (self.leakage_db / 20))
+        if not self.radio.is_single:  # One antenna and subcarrier have only their random phase.
+            antennas = antenna_points(self.radio, self.panel, self.transmitter_azimuth_deg)
+            path = direct_path(self.radio, self.panel, antennas, receiver_points(receivers))
+            leak = each_sample(path.astype(np.complex64), leak)
         return dataclasses.replace(
             channels, direct=leak if channels.direct is None else channels.direct + leak
         )
@@ -105,7 +110,10 @@ def own_channel(
 
     def checked(values: Complexes, part: str, *shape: int) -> Complexes:
         if np.shape(values) != shape:
-            raise InputError(f"{name} must give {part} the shape {shape}, not {np.shape(values)}")
+            raise InputError(
+                f"{name} must give {part} the shape {shape}, not {np.shape(values)}"
+                + ", as radio.subcarriers and radio.antennas say" * (max(len(shape), np.ndim(values)) > 2)
+            )
         return check_numbers(np.asarray(values, np.complex64), f"{name}: {part}")
 
     def draw_checked(
@@ -115,10 +123,11 @@ def own_channel(
             drawn, count = draw(radio, panel, azimuth_deg, receivers, rng), len(receivers)
             if not isinstance(drawn, Channels):
                 raise InputError(f"{name} must return risfleet.radio.channel.Channels(h, g)")
+            both = () if radio.is_single else (radio.subcarriers, radio.antennas)
             return Channels(
-                checked(drawn.h, "h", count, panel.elements),
-                checked(drawn.g, "g", count, panel.elements),
-                None if drawn.direct is None else checked(drawn.direct, "direct", count),
+                checked(drawn.h, "h", count, *both, panel.elements),
+                checked(drawn.g, "g", count, *(both and (radio.subcarriers, 1)), panel.elements),
+                None if drawn.direct is None else checked(drawn.direct, "direct", count, *both),
             )
 
     return draw_checked

@@ -48,6 +48,11 @@ class Panel:
     def wavelength_m(self) -> float:
         return SPEED_OF_LIGHT_M_PER_S / self.frequency_hz
 
+    @property
+    def wavenumber(self) -> float:
+        """2π/λ, in radians a metre."""
+        return 2 * np.pi / self.wavelength_m
+
     @cached_property
     def column_offsets_m(self) -> Floats:
         """(columns,): to the right of the surface's centre."""
@@ -60,9 +65,8 @@ class Panel:
 
     def plane_wave_factors(self, azimuth_rad: Floats, elevation_rad: Floats) -> tuple[Complexes, Complexes]:
         """The two factors of Ω = exp(j2π(x·sin a·cos b + y·sin b)/λ): (..., rows) and (..., columns)."""
-        wavenumber = 2 * np.pi / self.wavelength_m
-        down = (wavenumber * self.row_offsets_m).astype(azimuth_rad.dtype)
-        across = (wavenumber * self.column_offsets_m).astype(azimuth_rad.dtype)
+        down = (self.wavenumber * self.row_offsets_m).astype(azimuth_rad.dtype)
+        across = (self.wavenumber * self.column_offsets_m).astype(azimuth_rad.dtype)
         return (
             phasor(np.multiply.outer(np.sin(elevation_rad), down)),
             phasor(np.multiply.outer(np.sin(azimuth_rad) * np.cos(elevation_rad), across)),

@@ -4,6 +4,7 @@ Points are in metres from the surface's centre: x to the right as seen from the 
 A wave that travels the distance d gets the factor √(G·L)·exp(−j2πd/λ), and a reflection also −amplitude.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from ..support.arrays import Complexes, Floats
+from .band import antenna_places, each_sample, over_band, subcarriers
 from .channel import Channels, path_amplitude, reference_amplitude, scattered_waves
 from .panel import Panel, phasor
 from .room_settings import RoomSettings, Side
@@ -42,6 +44,18 @@ def receivers_at(points: Floats) -> Floats:
     return np.stack(
         [np.degrees(np.arctan2(-x, z)), np.degrees(np.arctan2(-y, level_m)), np.hypot(level_m, y)], -1
     )
+
+
+def antenna_points(radio: RadioSettings, panel: Panel, azimuth_deg: float) -> Floats:
+    """Where the antennas of a transmitter at `azimuth_deg` stand: (M, 3)."""
+    return receiver_points(antenna_places(radio, panel, azimuth_deg) * [-1, -1, 1])
+
+
+def direct_path(radio: RadioSettings, panel: Panel, antennas: Floats, points: Floats) -> Complexes:
+    """From `antennas` (M, 3) to `points` (n, 3), with the phase of each length, and a power of 1 in all."""
+    lengths_m = np.sqrt(np.square(points[:, None] - antennas).sum(axis=2))
+    waves = [phasor(-tone.wavenumber * lengths_m) for tone in subcarriers(radio, panel)]
+    return over_band(radio, waves) / math.sqrt(radio.antennas)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,35 +91,32 @@ class Rooms:
             settings, radio, panel, all_walls[..., :3], all_walls[..., 3], all_walls[..., 4], all_screens
         )
 
-    def transmitter_point(self, azimuth_deg: float) -> Floats:
-        """Where the transmitter really stands, (3,), if the drawing has it at `azimuth_deg`."""
-        azimuth_deg += self.settings.transmitter_error_deg
-        radio = self.radio
-        return receiver_points(
-            np.array([-azimuth_deg, -radio.transmitter_elevation_deg, radio.transmitter_distance_m])
-        )
+    def antenna_points(self, azimuth_deg: float) -> Floats:
+        """Where the transmitter's antennas really stand, (M, 3), if the drawing has it at `azimuth_deg`."""
+        return antenna_points(self.radio, self.panel, azimuth_deg + self.settings.transmitter_error_deg)
 
     def incoming(self, azimuth_deg: float, rng: np.random.Generator) -> Complexes:
-        """h (n, Q), with scatterers that are new for each draw of the room."""
-        count = len(self.normals)
-        sources, weights = self._with_images(np.broadcast_to(self.transmitter_point(azimuth_deg), (count, 3)))
-        paths = slice(None if self.settings.transmitter_echoes else 1)
-        h = self._waves(sources[:, paths], weights[:, paths])
+        """h for each draw of the room, with scatterers that are new for each."""
+        count, paths = len(self.normals), slice(None if self.settings.transmitter_echoes else 1)
+        mirrored = [
+            self._with_images(np.broadcast_to(point, (count, 3)))
+            for point in self.antenna_points(azimuth_deg)
+        ]
+        sources, weights = (np.stack(each, axis=1)[:, :, paths] for each in zip(*mirrored, strict=True))
+        h = self._waves(sources, weights)
         if self.radio.scatterers:
             azimuth_deg += self.settings.transmitter_error_deg
             h += scattered_waves(self.radio, self.panel, azimuth_deg, count, rng)
         return h
 
-    def channels(
-        self, h: Complexes, transmitter: Floats, points: Floats, blocked_db: float = 0.0
-    ) -> Channels:
+    def channels(self, h: Complexes, antennas: Floats, points: Floats, blocked_db: float = 0.0) -> Channels:
         """The channels to receivers at `points` (n, 3). `blocked_db` is taken from every line of sight."""
         sources, weights = self._with_images(points)
         weights[:, 0] = 10 ** (-(self._shadow_db(points) + blocked_db) / 20)
-        g, direct = self._waves(sources, weights).conj(), None
+        g, direct = self._waves(sources[:, None], weights[:, None]).conj(), None
         if self.settings.direct_db is not None:
-            length_m = np.sqrt(np.square(points - transmitter).sum(axis=1))
-            direct = (self._direct_amplitude * phasor(-self._wavenumber * length_m)).astype(np.complex64)
+            direct = direct_path(self.radio, self.panel, antennas, points)
+            direct = (self._direct_amplitude * direct).astype(np.complex64)
         return Channels(h, g, direct)
 
     @cached_property
@@ -114,8 +125,8 @@ class Rooms:
         return reference_amplitude(self.radio, self.panel) * 10 ** (self.settings.direct_db / 20)
 
     @cached_property
-    def _wavenumber(self) -> float:
-        return 2 * np.pi / self.panel.wavelength_m
+    def _wavenumbers(self) -> list[float]:
+        return [tone.wavenumber for tone in subcarriers(self.radio, self.panel)]
 
     @cached_property
     def _elements(self) -> tuple[Floats, Floats]:
@@ -133,21 +144,29 @@ class Rooms:
         return np.concatenate([points[:, None], images], axis=1), weights
 
     def _waves(self, sources: Floats, weights: Floats) -> Complexes:
-        """The field (n, Q) on the elements from `sources` (n, P, 3) of `weights` (n, P)."""
-        lengths_m = np.sqrt(np.square(sources).sum(axis=-1))
-        elevations_deg = np.degrees(np.arcsin(sources[..., 1] / lengths_m))
-        at_centre = weights * path_amplitude(self.radio, self.panel, elevations_deg, lengths_m)
-        at_centre = (at_centre * phasor(-self._wavenumber * lengths_m)).astype(np.complex64)
+        """The field on the elements from M antennas, each with `sources` (n, M, P, 3) of `weights`."""
+        spherical = self.settings.spherical or self.radio.waves == "spherical"
+        # A plane wave has one direction for the whole array, so its antennas differ in phase alone.
+        origins = sources if spherical or sources.shape[1] == 1 else sources.mean(axis=1, keepdims=True)
+        paths_m = lengths_m = np.sqrt(np.square(origins).sum(axis=-1))
+        if origins is not sources:
+            paths_m = (sources * origins).sum(axis=-1) / lengths_m
+        elevations_deg = np.degrees(np.arcsin(origins[..., 1] / lengths_m))
+        amplitudes = weights * path_amplitude(self.radio, self.panel, elevations_deg, lengths_m)
         offsets_m, squares = self._elements
         length_m = lengths_m.astype(np.float32)[..., None]
-        shorter_m = sources[..., :2].astype(np.float32) @ offsets_m
-        if self.settings.spherical or self.radio.waves == "spherical":
+        shorter_m = origins[..., :2].astype(np.float32) @ offsets_m
+        if spherical:
             # d − √(d² − s), in a form that keeps its precision.
             shorter_m = 2 * shorter_m - squares
             shorter_m /= length_m + np.sqrt(np.abs(length_m**2 - shorter_m))
         else:
             shorter_m /= length_m
-        return np.asarray((at_centre[:, None] @ phasor(self._wavenumber * shorter_m))[:, 0])
+        parts = []
+        for wavenumber in self._wavenumbers:
+            at_centre = (amplitudes * phasor(-wavenumber * paths_m)).astype(np.complex64)
+            parts.append((at_centre[:, :, None] @ phasor(wavenumber * shorter_m))[:, :, 0])
+        return over_band(self.radio, parts)
 
     def _shadow_db(self, points: Floats) -> Floats | float:
         if not self.screens.shape[1]:
@@ -162,7 +181,8 @@ def _random_walls(settings: RoomSettings, count: int, rng: np.random.Generator) 
     shape = count, settings.random_reflectors
     level, yaw_rad = rng.choice([-1, 1, 0, 0, 0, 0], shape), rng.uniform(-np.pi / 2, np.pi / 2, shape)
     normal = [np.sin(yaw_rad) * (level == 0), level, np.cos(yaw_rad) * (level == 0)]
-    distances_m = np.exp(rng.uniform(*np.log(settings.reflector_distance_m), shape))
+    nearest, furthest = np.log(settings.reflector_distance_m)
+    distances_m = np.exp(rng.uniform(nearest, furthest, shape))
     return np.stack([*normal, distances_m, rng.uniform(*settings.reflector_amplitude, shape)], axis=-1)
 
 
@@ -189,12 +209,8 @@ def draw_in_room(
 ) -> Channels:
     """`draw_channels` with a room round it. Each sample has its own phase and scatterers."""
     rooms = Rooms.draw(settings, radio, panel, len(receivers), rng)
-    h, transmitter = (
-        rooms.incoming(transmitter_azimuth_deg, rng),
-        rooms.transmitter_point(transmitter_azimuth_deg),
-    )
-    channels = rooms.channels(h, transmitter, receiver_points(receivers))
+    h = rooms.incoming(transmitter_azimuth_deg, rng)
+    channels = rooms.channels(h, rooms.antenna_points(transmitter_azimuth_deg), receiver_points(receivers))
     turns = phasor(rng.uniform(0, 2 * np.pi, len(receivers)).astype(np.float32))
-    return Channels(
-        h * turns[:, None], channels.g, None if channels.direct is None else channels.direct * turns
-    )
+    direct = None if channels.direct is None else each_sample(channels.direct, turns)
+    return Channels(each_sample(h, turns), channels.g, direct)

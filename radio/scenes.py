@@ -162,7 +162,7 @@ class SimulatedScene(_ChannelScene):
         return receivers_at(self._walk.point(self.time_s))
 
     def _place_transmitter(self, azimuth_deg: float) -> None:
-        self._azimuth_deg, self._transmitter = azimuth_deg, self._room.transmitter_point(azimuth_deg)
+        self._azimuth_deg, self._antennas = azimuth_deg, self._room.antenna_points(azimuth_deg)
         self._h = self._room.incoming(azimuth_deg, self._room_rng)
         self._last: tuple[float, float, Floats, Channels] | None = None
 
@@ -182,7 +182,7 @@ class SimulatedScene(_ChannelScene):
             drawn = self._own_channel(link.radio, link.panel, self._azimuth_deg, self.receiver[None], rng)
             channel = Channels(drawn.h, drawn.g * 10 ** (-self.blocked_db / 20), drawn.direct)
         else:
-            channel = self._room.channels(self._h, self._transmitter, point[None], self.blocked_db)
+            channel = self._room.channels(self._h, self._antennas, point[None], self.blocked_db)
         self._last = self.time_s, self.blocked_db, point, channel
         return channel
 
@@ -193,7 +193,7 @@ class ReplayedChannels(_ChannelScene):
     def __init__(
         self, link: SimulatedLink, codebook: States, motion: MotionSettings, seed: int, channels: Channels
     ) -> None:
-        aligned = np.abs(channels.h * channels.g).sum(axis=1, dtype=float)
+        aligned = channels.aligned_amplitudes()
         super().__init__(link, codebook, motion, seed, float(np.sqrt(np.mean(aligned**2))))
         self._channels = channels
         self._last: tuple[tuple[int, float], Channels] | None = None

@@ -31,6 +31,11 @@ class RadioSettings(Settings):
     """The link that every simulated site shares. Receivers and scatterers are uniform over their ranges."""
 
     frequency_hz: float = Field(default=28e9, ge=1e6, le=1e13)
+    subcarriers: int = Field(default=1, ge=1, le=4096)
+    """They share `bandwidth_hz` evenly, round `frequency_hz`."""
+    antennas: int = Field(default=1, ge=1, le=256)
+    """The transmitter's, in a level line that faces the surface."""
+    antenna_pitch_wavelengths: float = Field(default=0.5, gt=0, le=1000)
     waves: Literal["plane", "spherical"] = "plane"
     path_loss_exponent: float = Field(default=1.73, ge=0, le=6)
     transmitter_distance_m: Distance = 20.0
@@ -47,6 +52,17 @@ class RadioSettings(Settings):
     noise_dbm_per_hz: float = Field(default=-174.0, ge=-250, le=0)
     channel: CodeReference | None = None
     """The user's function in place of `draw_channels`."""
+
+    @model_validator(mode="after")
+    def _check_band(self) -> Self:
+        if self.subcarriers > 1 and self.bandwidth_hz > self.frequency_hz:
+            raise ValueError("with several subcarriers, bandwidth_hz must not be more than frequency_hz")
+        return self
+
+    @property
+    def is_single(self) -> bool:
+        """One antenna, on one subcarrier."""
+        return self.subcarriers == self.antennas == 1
 
 
 class CodebookSettings(Settings):

@@ -33,7 +33,7 @@ class Confusion:
         self._codebook = codebook
         self._channels = channels
         self._scale = 1 / max(
-            noise_amplitude, 1e-4 * float(np.abs(channels.h * channels.g).sum(axis=1).mean())
+            noise_amplitude, 1e-4 * float(np.abs(channels.h * channels.g).sum(axis=-1).mean())
         )
         self._drops_db = drops_db(20 * np.log10(self._amplitudes(codebook.patterns) + 1e-6))
         self._risks = np.empty((len(channels.g), len(channels.g)), np.float32)

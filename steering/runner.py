@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..radio.channel import Channels, noisy_power_dbm
+from ..radio.channel import Channels, band_rate_bit_per_s, noisy_power_dbm
 from ..radio.emulation import SimulatedLink
 from ..support.arrays import Complexes, Floats, Indices, States
 from ..support.errors import InputError
@@ -141,6 +141,14 @@ class SimulatedReceivers:
         if len(used) <= 8 * rows.shape[1]:  # Then one matrix product is quicker than a product for each.
             return np.take_along_axis(self._channels.fields(reflection), rows, 1)
         return np.stack([self._channels.own_fields(reflection[column]) for column in rows.T], axis=1)
+
+    def band_rates_bit_per_s(self, choice: Patterns) -> Floats | None:
+        """The true rate (n,) through rows (n,), if there are several subcarriers."""
+        if self._channels.subcarriers == 1:
+            return None
+        states = self._listed if choice.states is None else choice.states
+        reflection = self._link.reflection(states[choice.rows]).astype(np.complex64)
+        return band_rate_bit_per_s(self._link.radio, self._channels, lambda one: one.own_fields(reflection))
 
     def read(self, patterns: Patterns) -> Reading:
         power_dbm = noisy_power_dbm(self._link.radio, self.fields(patterns), self._reference, self._rng)

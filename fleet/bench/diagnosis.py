@@ -25,6 +25,11 @@ from .emulation import board_shape, known_registers, site_tiles
 
 def diagnosis_strategy(site: Site, readings: int | None = None) -> Diagnose:
     """It owes nothing to an earlier calibration, or to a table."""
+    if not site.radio.is_single:
+        raise InputError(
+            "a diagnosis fits one field to its readings, so it needs one antenna and one subcarrier; "
+            "measure so, and set radio.antennas and radio.subcarriers to 1"
+        )
     site = site.as_drawn.uncalibrated
     panel, codebook, shape = site.panel, site.codebook.patterns, board_shape(site)
     listed = SitePatterns.of(panel.rows, panel.columns, len(panel.states), codebook)

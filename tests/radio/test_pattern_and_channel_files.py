@@ -76,13 +76,13 @@ def test_simris_counts_its_rows_upwards_and_has_no_conjugate(tmp_path):
 
 def test_bad_channels_are_refused_with_their_cause(tmp_path):
     good = complex_values(3, 6)
-    savemat(tmp_path / "mimo.mat", {"H": complex_values(6, 2, 3), "G": complex_values(1, 6, 3)})
+    savemat(tmp_path / "mimo.mat", {"H": complex_values(6, 2, 3), "G": complex_values(2, 6, 3)})
     np.savez(tmp_path / "nan.npz", h=good * np.nan, g=good)
     np.savez(tmp_path / "short.npz", h=good[:, :4], g=good[:, :4])
     np.savez(tmp_path / "half.npz", h=good)
     np.savez(tmp_path / "pickle.npz", h=np.array([{}]), g=good)
     causes = {
-        "mimo.mat": "Nt = Nr = 1",
+        "mimo.mat": "Nr = 1",
         "nan.npz": "not finite",
         "short.npz": "4 elements",
         "half.npz": "no array 'g'",
