@@ -34,9 +34,9 @@ from risfleet.steering.bayes import Bayes
 from risfleet.steering.strategy import SiteKnowledge, Steps, Strategy
 from risfleet.steering.tracker import Tracker
 
-HOLDS = (1, 4, 8, 16, 64)
+HOLDS = (1, 4, 8, 16)
 """The readings for which the periodic search keeps its choice."""
-BASELINE_S = 15
+BASELINE_S = 10
 CIRCLE = [[35 * np.cos(turn), 12 * np.sin(turn), 3.5 + np.sin(turn)] for turn in np.arange(40) * np.pi / 20]
 
 
@@ -112,11 +112,8 @@ def speeds(options: argparse.Namespace) -> None:
 
 
 def periodic(options: argparse.Namespace) -> None:
-    for label in ("1 m/s", "2 m/s"):
-        sites = sites_of(options, SPEEDS[label])
-        show_periodic(
-            label, lambda sites=sites: [*map(site_scene, sites)], site_knowledge(sites[0]), BASELINE_S
-        )
+    sites = sites_of(options, SPEEDS["1 m/s"])
+    show_periodic("1 m/s", lambda: [*map(site_scene, sites)], site_knowledge(sites[0]), BASELINE_S)
 
 
 def atrium(options: argparse.Namespace) -> None:

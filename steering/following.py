@@ -104,7 +104,7 @@ class Follower(ABC):
     def _follow_gain(self, gain: float, passed_s: float) -> None:
         """A deep fade is a blockage, which will end. A shallow one may well be how things now are."""
         share = gain / self._clear_gain
-        memory_s = 20.0 if share < 0.25 else 5.0 if share < 0.6 else 0.7
+        memory_s = 30.0 if share < 0.25 else 8.0 if share < 0.6 else 0.7
         self._clear_gain += (gain - self._clear_gain) * min(passed_s / memory_s, 1)
 
     def _asked(self, weights: Floats) -> Indices:
@@ -141,4 +141,4 @@ class Follower(ABC):
 def drawn(weights: Floats, marks: Floats) -> Indices:
     """The indices at which ascending `marks` in [0, 1] fall, along `weights` laid end to end."""
     ends = weights.cumsum()
-    return ends[:-1].searchsorted(marks * ends[-1])
+    return np.asarray(ends[:-1].searchsorted(marks * ends[-1]))

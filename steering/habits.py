@@ -36,7 +36,8 @@ class Habits:
         self._turns = (np.stack([np.cos(headings), np.sin(headings)]) * speeds).astype(np.float32)
 
     def any_velocities(self, count: int) -> Floats:
-        return self._turns[:, (start := self._pool.offset()) : start + count] * self._usual_speeds
+        start = self._pool.offset()
+        return np.asarray(self._turns[:, start : start + count] * self._usual_speeds)
 
     def velocities_from(self, places: Floats) -> Floats:
         """Those after a turn at `places`. Some are 0."""

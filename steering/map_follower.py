@@ -20,7 +20,8 @@ _BOLDNESS, _CAUTION, _OUTAGE = 1.6, 0.1, 0.68
 # Events a second.
 _TURNS, _STARTS, _MIRRORINGS = 0.9, 0.3, 0.5
 _FADES, _RECOVERIES = 0.05, 1.0
-_LEAPS, _LEAPS_WHEN_LOST = 0.002, 2.0
+_SHIFTS, _LEAPS = 0.03, 2.0
+"""The place shifts by about a beam, as when the transmitter is moved; a lost receiver is elsewhere."""
 # Random walks, over one second: at rest, and for each beam width a second of speed.
 _VELOCITY_WALK = 0.26
 _PLACE_WALK = 0.02, 0.05
@@ -29,7 +30,8 @@ _GAIN_WALK = 0.016, 0.07
 # Shares of the clear gain.
 _NEW_GAIN_ERROR = 0.2
 _LEAST_BACKGROUND, _MOST_BACKGROUND = 0.075, 0.4
-_WEAK = 0.33
+_WEAK, _FADED = 0.3, 0.55
+"""Such a reading, over the background, or such a gain raises doubt: it may be an echo or a side lobe."""
 _LEFT_BEHIND = 1.5
 """A search that read this much more than its choice gives was too slow for the receiver."""
 _TOO_STRONG = 2.0
@@ -38,7 +40,7 @@ _TOO_STRONG = 2.0
 _OFF_THE_MAP = 0.2
 _WORRY, _RELIEF = 0.4, 0.67
 """How far a weak reading adds to the doubt, and a stronger one takes from it."""
-_ADAPTING, _USUAL_SURPRISE = 0.015, 0.8
+_ADAPTING, _USUAL_SURPRISE = 0.012, 1.2
 _FORGETTING = 0.08
 _CHECKS, _NO_CONTRAST = 3, 0.5
 """So many nulls in a row that read above this share of the clear gain show that no beam is being followed."""
@@ -132,6 +134,9 @@ class MapFollower(Follower):
     def advance(self, passed_s: float) -> None:
         self._weights /= self._weights.sum()
         self._turn(passed_s)
+        state, weights = self._one_in(32)
+        weights *= 32 * _SHIFTS * passed_s
+        state[:2] += 0.7 * self._pool.normal_pairs(len(weights)) * self._cells_per_beam
         self._fade(_FADES * passed_s, _RECOVERIES * passed_s)
         if self._lost_s:
             self._leap(passed_s)
@@ -159,7 +164,7 @@ class MapFollower(Follower):
     def _leap(self, passed_s: float) -> None:
         stride = 4 if self._doubt > 0.5 else 16
         state, weights = self._one_in(stride)
-        weights[:] = (_LEAPS + _LEAPS_WHEN_LOST * self._doubt**2) * passed_s / len(weights)
+        weights[:] = _LEAPS * self._doubt**2 * passed_s / len(weights)
         state[:2] = self._elsewhere.draw(self._marks[::stride] + self._pool.uniform(1) / len(weights))
         state[2:4] = self._habits.any_velocities(len(weights))
         state[4], state[5] = self._clear_gain, (_NEW_GAIN_ERROR * self._clear_gain) ** 2
@@ -222,6 +227,7 @@ class MapFollower(Follower):
         self._gain = float(means[2])
         self._follow_gain(self._gain, passed_s)
         weak = share_of_clear < (_WEAK + self._background) * self._last_peak
+        weak = weak or self._gain < _FADED * self._clear_gain
         self._doubt += _WORRY * (1 - self._doubt) if weak else -_RELIEF * self._doubt
         self.is_lost = self._doubt > 0.7
         if self._doubt < 0.1:

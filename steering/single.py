@@ -24,7 +24,7 @@ def one_by_one(strategy: Strategy) -> SingleSteps[Pattern]:
             else:
                 patterns = checked_request(request, site, 1)
                 power_dbm = np.full(patterns.rows.shape, np.nan)
-                for at in np.flatnonzero(patterns.rows != NOTHING):
+                for at in np.flatnonzero(patterns.rows != NOTHING).tolist():
                     power_dbm.flat[at], time_s = yield _pattern(patterns, at, site)
             request = steps.send(Reading(power_dbm, time_s))
     except StopIteration as end:
