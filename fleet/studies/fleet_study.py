@@ -104,7 +104,10 @@ def _adapted(design: Design, changes: Setting, seeds: int) -> Design:
         raise InputError("this study needs a scenario whose sites all have `data`; it brings a simulated one")
     fitting = {"training.sites_per_round": min(len(sites), _BUDGET["training.sites_per_round"])}
     design = replace(design, changes={**design.changes, **fitting, **changes})
-    first = load_scenario(design.scenario, design.changes).seed
+    scenario = load_scenario(design.scenario, design.changes)
+    if scenario.observation.kind != "probes" or not scenario.alone.rounds:
+        raise InputError('this study needs observation.kind = "probes", and some alone.rounds')
+    first = scenario.seed
     check_size(seeds, len(SECOND_SETTINGS) * len(design.axis.values), ())
     if set(range(first, first + seeds)) & set(TUNING_SEEDS):
         raise InputError(f"seeds {TUNING_SEEDS[0]} to {TUNING_SEEDS[-1]} are kept for this study's tuning")
@@ -122,7 +125,8 @@ def _case(design: Design, method: str, value: int | None, tuned: Setting, seeds:
     trials = plan_case(
         design.scenario, changes, "fedavg" if method == ALONE else method, trained, seeds
     ).trials
-    return Case(method, setting, [replace(trial, baselines=method == ALONE) for trial in trials])
+    is_alone = method == ALONE
+    return Case(method, setting, [replace(trial, baselines=is_alone, alone=is_alone) for trial in trials])
 
 
 def _comparison(design: Design, cases: Sequence[Case]) -> Comparison:

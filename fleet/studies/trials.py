@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -40,11 +40,15 @@ class Trial:
     """Also measure the mean of ‖∇F‖² over the run."""
     baselines: bool = True
     """Also test the steering baselines."""
+    alone: bool = False
+    """Give the figures of the baseline `alone` in place of those of the sites' models."""
 
     @cached_property
     def key(self) -> str:
         """Changes with every setting, with the scenario's data and code, and with risfleet's version."""
-        return self._digest([self.scenario.as_tables(), self.pooled, self.gradients, self.baselines])
+        return self._digest(
+            [self.scenario.as_tables(), self.pooled, self.gradients, self.baselines, self.alone]
+        )
 
     @property
     def features_key(self) -> str:
@@ -110,7 +114,9 @@ def run_trial(trial: Trial) -> Figures:
     if len(_features) >= _MOST_FEATURES_KEPT:
         _features.clear()
     _features[key] = outcome.state.prepare.features
-    sites, costs = outcome.sites.values(), recorder.costs(outcome.state)
+    sites, costs = list(outcome.sites.values()), recorder.costs(outcome.state)
+    if trial.alone:
+        sites = [_as_alone(site) for site in sites]
     curve = [*recorder.curve, costs | _qualities(site.global_score for site in sites)]
     return {
         "format": FORMAT,
@@ -120,7 +126,7 @@ def run_trial(trial: Trial) -> Figures:
         "mean_squared_gradient": recorder.gradients.mean() if recorder.gradients else None,
         "train_samples": fmean(site.description.train_samples for site in sites),
         "curve": [] if trial.pooled else curve,
-        "methods": _methods(list(sites), bool(scenario.alone.rounds)),
+        "methods": _methods(sites, bool(scenario.alone.rounds)),
         "sites": [
             {
                 "site": site.description.site,
@@ -129,6 +135,11 @@ def run_trial(trial: Trial) -> Figures:
             for site in sites
         ],
     }
+
+
+def _as_alone(site: SiteOutcome) -> SiteOutcome:
+    score = site.evaluation.baselines["alone"]
+    return replace(site, evaluation=site.evaluation.model_copy(update={"score": score}), global_score=score)
 
 
 def _methods(sites: list[SiteOutcome], with_alone: bool) -> dict[str, Figures]:

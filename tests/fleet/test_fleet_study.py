@@ -97,6 +97,7 @@ def test_the_study_tunes_every_method_alike_on_other_seeds_and_resumes(roads, tm
     final = rows("sweeps", "runs")[1]
     assert final["training.momentum"] == best["training.momentum"]
     assert table.rows[2][1] == f"{float(final['mean_loss_db']):.3f}"
+    assert table.rows[0][1] == f"{float(rows('sweeps', 'runs')[0]['mean_loss_db']):.3f}"
     assert len(list((tmp_path / "out" / "majority" / "plots").glob("*.svg"))) == 2
 
     monkeypatch.setattr(trials, "run_in_memory", None)
