@@ -37,7 +37,7 @@ class Packing:
             loss=update.loss,
             dual=update.dual,
             snapshot=None if update.snapshot is None else change(update.snapshot),
-            vectors=update.vectors and {name: extra(vector) for name, vector in update.vectors.items()},
+            vectors={name: extra(vector) for name, vector in (update.vectors or {}).items()} or None,
         )
 
     def unpack(self, request: Train, packed: Packed) -> Update:
@@ -59,7 +59,7 @@ class Packing:
                 loss=packed.loss,
                 dual=packed.dual,
                 snapshot=None if packed.snapshot is None else weights(packed.snapshot),
-                vectors=packed.vectors and {name: extra(name, data) for name, data in packed.vectors.items()},
+                vectors={name: extra(name, data) for name, data in (packed.vectors or {}).items()} or None,
             )
 
     def model_bytes(self, weight_count: int) -> int:
