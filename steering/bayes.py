@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from ..support.arrays import Floats, Indices
-from .hypotheses import hypotheses_of, levels_below
+from .hypotheses import levels_below
 from .posterior import Draws, Posterior
+from .site_hypotheses import hypotheses_of
 from .strategy import NOTHING, Patterns, SiteKnowledge, Steps, Strategy
 
 _STOP_DB, _IMPATIENCE = 0.22, 1.3
