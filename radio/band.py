@@ -50,7 +50,7 @@ def delayed(waves: Complexes | Floats, carrier: Panel, subcarrier: Panel, length
     if subcarrier is carrier:
         return np.asarray(waves)
     turns = phasor((carrier.wavenumber - subcarrier.wavenumber) * np.asarray(length_m, float))
-    return waves * turns.astype(np.complex64)
+    return np.asarray(waves * turns.astype(np.complex64))
 
 
 def over_band(radio: RadioSettings, parts: Sequence[Complexes]) -> Complexes:
