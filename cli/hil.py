@@ -48,7 +48,7 @@ def collect(
     from ..fleet.bench.hardware import real_site
     from ..hil.positioners import open_positioner, read_positions
     from ..support.errors import InputError, Interrupted
-    from .progress import CollectProgress
+    from .collect_progress import CollectProgress
 
     by_hand = positioner is None and pause_s is None
     if not (by_hand or sweeps or positions):

@@ -45,7 +45,10 @@ def scenario_path(scenario: str | Path) -> Path:
 
 
 def scenario_text(scenario: str | Path) -> str:
-    text = read_text(scenario_path(scenario), _MAX_FILE_BYTES)
+    path = scenario_path(scenario)
+    if path in _BUILT_IN.iterdir():  # Its encoding is known, which spares a slow import.
+        return path.read_text("utf-8")
+    text = read_text(path, _MAX_FILE_BYTES)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

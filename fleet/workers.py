@@ -18,9 +18,11 @@ from threadpoolctl import threadpool_limits
 from ..controller.controller import Controller
 from ..controller.settings import Site
 from ..controller.sockets import serve_controllers
+from ..models.card import ModelCard
 from ..models.runtime import load_runtime
 from ..ps.access import Credentials, stays_on_this_machine
 from ..ps.settings import FaultSettings
+from ..ps.wire import decode_reply, decode_request
 from ..support.errors import RisfleetError
 from ..support.system import allow_sockets
 
@@ -66,8 +68,11 @@ class LocalWorkers:
     def start(self) -> None:
         context: Any = multiprocessing.get_context(start_method())
         if context.get_start_method() == "fork":
-            # The workers then share one copy of it, and the collector does not write to shared pages.
+            # The workers then share one copy of these, and the collector does not write to shared pages.
             load_runtime()
+            ModelCard.model_rebuild()
+            decode_request.build()
+            decode_reply.build()
             gc.freeze()
         with starting_workers():
             for index, group in enumerate(self._groups):

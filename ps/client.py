@@ -4,7 +4,6 @@ import logging
 import time
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from ..support.errors import InputError
 from .access import Credentials, check_port
@@ -54,6 +53,8 @@ class ConnectionWatch:
 
     def check(self) -> None:
         """Log what has happened to the connection, and raise an `InputError` if it can never work."""
+        from zmq.utils.monitor import recv_monitor_message  # It imports asyncio.
+
         while self._events.poll(0):
             event = recv_monitor_message(self._events)["event"]
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:

@@ -40,6 +40,11 @@ class Decoder[Message: Part]:
     def __init__(self, types: tuple[type[Message], ...]) -> None:
         self._types = {message_type.model_fields["kind"].default: message_type for message_type in types}
 
+    def build(self) -> None:
+        """Make the validators now, and not at the first message of each kind."""
+        for message_type in self._types.values():
+            message_type.model_rebuild()
+
     def __call__(self, payload: bytes) -> tuple[int, Message]:
         """The exchange number and the message, or a `ProtocolError` that says what is wrong."""
         match _unpack(payload):

@@ -45,9 +45,8 @@ def _spread_beams(site: Drawing | None, card: ModelCard) -> tuple[list[int], flo
         elevations_deg = np.array(card.directions_deg)[:, 1]
         elevation_deg = float(elevations_deg[np.abs(elevations_deg - elevation_deg).argmin()])
         row = row[elevations_deg == elevation_deg]
-    return np.unique(
-        row[np.linspace(0, len(row) - 1, _BEAMS_SHOWN).round().astype(int)]
-    ).tolist(), elevation_deg
+    spread = row[np.linspace(0, len(row) - 1, _BEAMS_SHOWN).round().astype(int)]
+    return sorted(set(spread.tolist())), elevation_deg
 
 
 def _gains_db(site: Drawing, patterns: States, elevation_deg: float) -> list[list[float]]:
