@@ -1,5 +1,7 @@
 """`risfleet uplink`: plan uploads, train the paper's agents, and compare planners."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -138,6 +140,7 @@ def plan(
     from ..uplink.planners import judge_all, open_scheme
     from .uplink_plans import judged_lines, plans_as_json, plans_as_lines
 
+    atexit.register(gc.freeze)  # Freeing Numba's objects one by one would take far longer than planning.
     settings, draws = _settings(scenario, changes), read_channels(channels)
     problem = Problem.from_settings(
         settings, draws[0].devices, strict=strict, required=require or (), draws=draws

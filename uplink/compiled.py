@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+from numba.extending import register_jitable
 
 # Sums may be reordered, which lets them use vector instructions; infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
@@ -22,9 +23,12 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable, as for a service without a home.
-        return inner(function)
+        return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def inner[Function: Callable[..., Any]](function: Function) -> Function:
-    """For a function that only compiled ones call, and that is kept on disk as part of them."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    """For a function that only compiled ones call, and that is kept on disk as part of them.
+
+    Python can call it too, uncompiled: a compiled entry for Python would take as long to build as the rest.
+    """
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
