@@ -3,8 +3,8 @@
 import ast
 import hashlib
 import re
-import site
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -19,9 +19,8 @@ def code_digest(reference: str) -> bytes:
     if not source:
         return b""
     allow_imports_beside(source)
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     searched = [Path(folder).absolute() for folder in sys.path]
-    folders = [folder for folder in searched if not any(map(folder.is_relative_to, installed))]
+    folders = [folder for folder in searched if not _holds_libraries(folder)]
     content = b""
     if isinstance(reference, PassedCode):
         # A class that travels whole is tagged at random, and what can be imported travels by its name.
@@ -38,6 +37,11 @@ def code_digest(reference: str) -> bytes:
                 waiting += _files_of(name, path.parents[level - 1 : level] if level else folders)
     digests = sorted(hashlib.sha256(text).digest() for text in (content, *texts.values()))
     return hashlib.sha256(b"".join(digests)).digest()
+
+
+def _holds_libraries(folder: Path) -> bool:
+    is_standard = folder.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_standard or folder.name in ("site-packages", "dist-packages")
 
 
 def _files_of(module: str, folders: Iterable[Path]) -> Iterator[Path]:
