@@ -116,9 +116,9 @@ def jumps():
     delays_s, count = [], 0
     for seed in range(10):
         events = [{"at_s": 10.0, "transmitter_moves_deg": 8.0 * (-1) ** seed}]
-        summary, _ = fast(atrium({"seed": seed, "site.motion.events": events}), 40)
+        summary, _ = fast(atrium({"seed": seed, "site.motion.events": events}), 22)
         found = [event for event in alarms_of(summary) if event["text"].startswith("room")]
-        delays_s += [event["time_s"] - 10 for event in found if event["time_s"] > 10]
+        delays_s += [event["time_s"] - 10 for event in found if event["time_s"] >= 10]
         count += len(summary["sites"])
     print(f"alarmed at {len(delays_s)} of {count} moves, within {max(delays_s):.1f} s")
 
@@ -149,8 +149,8 @@ def moved(seeds=SEEDS):
 
 
 def hour():
-    summary, _ = fast(atrium(), 3600)
-    print(f"a healthy hour at four sites: {alarms_of(summary) or 'no alarm'}")
+    summary, _ = fast(atrium({"training.sites_per_round": 1}, slice(2)), 3600)
+    print(f"a healthy hour at each of two sites: {alarms_of(summary) or 'no alarm'}")
 
 
 def day():

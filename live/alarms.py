@@ -14,7 +14,8 @@ _USUAL_S = 60.0
 _DIP_DB, _DIP_BLOCKS = 4.0, 4
 _STEP_DB, _STEP_READINGS, _STEP_HOLDS_S = 4.0, 8, 10.0
 _UNSETTLED_S, _UNSETTLED_SHARE = 20.0, 0.5
-_NO_BEAM_SHARE = 0.85
+_NO_BEAM_SHARE, _NO_BEAM_WAITS = 0.85, 3
+"""After any lasting drop, a tracker looks for a better beam for a while. That is no lost link."""
 _FROZEN_READINGS = 300
 _WORSE_DB, _WORSE_DIP_SHARE = 4.0, 0.15
 
@@ -111,7 +112,10 @@ class LinkWatch:
         if not is_weak and block.search_share < _NO_BEAM_SHARE:
             self._tops_dbm.append(block.top_dbm)
             self._up_s, self.lost = block.end_s, None
-        elif block.end_s - self._up_s >= self._settings.lost_after_s and not self.lost:
+        elif (
+            block.end_s - self._up_s >= self._settings.lost_after_s * (1 if is_weak else _NO_BEAM_WAITS)
+            and not self.lost
+        ):
             weak = f"the best pattern is {below_db:.0f} dB below the usual level"
             self.lost = weak if is_weak else "no pattern stands out; check the transmitter and the meter"
 

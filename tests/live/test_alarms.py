@@ -53,7 +53,7 @@ def test_so_is_searching_most_of_the_time():
 
 
 def test_a_link_that_was_never_found_is_lost():
-    assert findings(lambda _: -30, lambda _: True, noise_db=5) == {"lost": (5, 100)}
+    assert findings(lambda _: -30, lambda _: True, noise_db=5) == {"lost": (15, 100)}
 
 
 def test_a_meter_that_repeats_itself_is_frozen_only_if_patterns_should_differ():
