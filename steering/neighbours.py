@@ -34,6 +34,7 @@ class Neighbours:
         merits = np.minimum(drop_db, 30, dtype=np.float32)
         merits *= np.float32(-_POWER * np.log(10) / 10)
         self.merits = np.exp(merits, out=merits)
+        self._latest: tuple[tuple[bytes, int], Floats] | None = None
 
     def scores(self, known: Floats, queries: Floats | None, count: int) -> Floats:
         """Each pattern's merit at the `count` sweeps nearest to each query, weighted by nearness.
@@ -45,7 +46,20 @@ class Neighbours:
             pieces = _weights_by_tree(known, queries, count)
         else:
             pieces = _weights_by_pairs(known, queries, count)
-        return np.concatenate([weights @ self.merits[rows] for weights, rows in pieces])
+        asked = known if queries is None else queries
+        scores, start = np.empty((len(asked), self.merits.shape[1]), np.result_type(asked, known)), 0
+        for weights, rows in pieces:
+            np.matmul(weights, self.merits[rows], out=scores[start : start + len(weights)])
+            start += len(weights)
+        return scores
+
+    def _own_scores(self, known: Floats, count: int) -> Floats:
+        """The latest are kept, since a lone probe gives the same features whichever it is."""
+        key = known.tobytes(), count
+        if self._latest is None or self._latest[0] != key:
+            self._latest = None  # Its memory serves again.
+            self._latest = key, self.scores(known, None, count)
+        return self._latest[1]
 
     def loss_db(
         self,
@@ -58,7 +72,7 @@ class Neighbours:
         """The mean loss on sweeps (n, C). With no `known` features, they are the known sweeps themselves."""
 
         def scores(seen: Floats) -> Floats:
-            return self.scores(seen, None, count) if known is None else self.scores(known, seen, count)
+            return self._own_scores(seen, count) if known is None else self.scores(known, seen, count)
 
         strategy = ProbeAndCheck(SiteKnowledge(sweeps_dbm.shape[1]), features, scores)
         return _loss_db(strategy, sweeps_dbm, probes_dbm)
@@ -157,7 +171,9 @@ def _weights_by_pairs(known: Floats, queries: Floats | None, count: int) -> _Wei
         squared += np.einsum("ij,ij->i", piece, piece)[:, None] + _SMOOTHING
         if own:
             np.fill_diagonal(squared[:, start:], 1e30)
-        near = squared <= np.partition(squared, count - 1, axis=1)[:, count - 1 : count]
+        # Positive floats are in the order of their bits as integers, which NumPy selects among far faster.
+        ranks = squared.view(f"i{squared.itemsize}")
+        near = ranks <= np.partition(ranks, count - 1, axis=1)[:, count - 1 : count]
         # Sweeps lie in order of position, so the queries of a piece often share their few neighbours.
         if 2 * len(used := np.flatnonzero(near.any(axis=0))) < len(known):
             yield near.take(used, axis=1) / squared.take(used, axis=1), used
