@@ -31,4 +31,4 @@ def inner[Function: Callable[..., Any]](function: Function) -> Function:
 
     Python can call it too, uncompiled: a compiled entry for Python would take as long to build as the rest.
     """
-    return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
