@@ -5,7 +5,6 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,7 +61,7 @@ class _EachSecond:
     def show(self, step: Step) -> None:
         self._powers_dbm.append(step.power_dbm)
         if step.view and step.time_s >= self._due_s:
-            view, power_dbm = step.view, fmean(self._powers_dbm)
+            view, power_dbm = step.view, sum(self._powers_dbm) / len(self._powers_dbm)
             where = (
                 "" if view.direction_deg is None else " at {:+5.1f}°, {:+5.1f}°".format(*view.direction_deg)
             )
