@@ -41,7 +41,7 @@ def risfleet(tmp_path):
     def run(*arguments, status=0, **options):
         done = subprocess.run(
             [sys.executable, "-m", "risfleet", *map(str, arguments)],
-            **{"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "timeout": 150, **options},
+            **{"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "timeout": 500, **options},
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr

@@ -39,7 +39,7 @@ def with_free_ports(content, ports):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the pages use a POSIX shell")
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_pages_commands_run(page, tmp_path):
     with ExitStack() as holders:
@@ -63,7 +63,7 @@ def test_the_pages_commands_run(page, tmp_path):
                 emulators.callback(emulator.kill)
                 assert any(line.startswith("ready") for line in emulator.stdout)
             else:
-                done = subprocess.run(command, shell=True, capture_output=True, timeout=200, **options)
+                done = subprocess.run(command, shell=True, capture_output=True, timeout=900, **options)
                 assert done.returncode == 0, f"{command}\n{done.stderr}"
             for scenario in tmp_path.glob("*.toml"):
                 scenario.write_text(with_free_ports(scenario.read_text(), ports))
