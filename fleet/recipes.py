@@ -54,11 +54,10 @@ def recipe_values(
             training, fine_tuning, alone = _ADAPTIVE, _ADAPTIVE_FINE_TUNING, _ADAPTIVE_LOCAL
         if (growth := math.sqrt(adaptive_patterns / _USUAL_PATTERNS)) > 1:
             units = 32 * round(2 * math.sqrt(growth))
-            training = training | {"hidden": [units, 2 * units, units]}
-            fine_tuning = fine_tuning | {
-                "rounds": round(fine_tuning["rounds"] * growth),
-                "step": training["step"],
-            }
+            # The usual step kills the hidden units, and the usual blur drowns probes of so many beams.
+            gentler = {"step": training["step"] / growth ** (2 / 3), "jitter": training["jitter"] / growth}
+            training, alone = training | gentler | {"hidden": [units, 2 * units, units]}, alone | gentler
+            fine_tuning = fine_tuning | gentler | {"rounds": round(fine_tuning["rounds"] * growth)}
         if inherits or needs_twin:
             fine_tuning = fine_tuning | {"simulated_sweeps": _SIMULATED_SWEEPS}
     if recipe != "published" and inherits:

@@ -100,17 +100,21 @@ class ObservationSettings(Settings):
             reading_cost_db=self.reading_cost_db
             or READING_COST_DB * min(_FEW_PATTERNS / patterns, 1) ** 0.25,
             floor_db=self.floor_db,
-            scale=4.0,
-            offset=0.4,
+            scale=4.0 if len(opening) <= _FEW_PROBES else 6.0,
+            offset=_offset(len(opening), 0.4),
         )
 
     def probe_features(self, probes: tuple[Probe, ...], checks: int) -> ProbeFeatures:
-        """The offset is near the mean amplitude, which falls as more probes compete to be the strongest.
-
-        A few features may lie off centre, but with many, most hidden units die in the first steps.
-        """
-        offset = 0.5 if len(probes) <= _FEW_PROBES else 2 / math.sqrt(len(probes))
+        offset = _offset(len(probes), 0.5)
         return ProbeFeatures(probes=probes, checks=checks, floor_db=self.floor_db, scale=4.0, offset=offset)
+
+
+def _offset(probes: int, usual: float) -> float:
+    """Near the mean amplitude, which falls as more probes compete to be the strongest.
+
+    A few features may lie off centre, but with many, most hidden units die in the first steps.
+    """
+    return usual if probes <= _FEW_PROBES else 2 / math.sqrt(probes)
 
 
 def is_adaptive(observation: dict[str, Any]) -> bool:
