@@ -92,6 +92,7 @@ def test_a_trained_agent_plans_without_torch(risfleet, tmp_path, channels):
         channels,
         "--planner",
         "agent.onnx",
+        "--no-strict",
         "--json",
         "--set",
         "min_secrecy_bps=0",
