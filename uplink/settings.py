@@ -32,7 +32,7 @@ PerDevice = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_sequence), 
 """One value for all devices, or one for each."""
 PerDeviceOrZero = Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
 Point = tuple[float, float]
-LinkName = Literal["h_kr", "h_rb", "h_re", "h_kb", "h_ke"]
+ErrorDb = Annotated[float | None, Field(ge=-100, le=0)]
 
 
 class Layout(Settings):
@@ -75,12 +75,20 @@ class Convergence(Settings):
     """Ω: the number of rounds over which the bound is taken."""
 
 
+class LinkErrors(Settings):
+    h_kr: ErrorDb = None
+    h_rb: ErrorDb = None
+    h_re: ErrorDb = None
+    h_kb: ErrorDb = None
+    h_ke: ErrorDb = None
+
+
 class Estimation(Settings):
     """How well the planner knows the channels. With no error given, it knows them exactly."""
 
-    error_db: float | None = Field(default=None, ge=-100, le=0)
+    error_db: ErrorDb = None
     """The error's power on every link, relative to the link's mean power."""
-    link_errors_db: dict[LinkName, Annotated[float, Field(ge=-100, le=0)]] = Field(default_factory=dict)
+    link_errors_db: LinkErrors = LinkErrors()
     """Another error for some links."""
     margin: bool = True
     """Plan for the error. Without this, the estimates are taken for the truth."""
@@ -89,11 +97,12 @@ class Estimation(Settings):
 
     @property
     def is_exact(self) -> bool:
-        return self.error_db is None and not self.link_errors_db
+        return self.error_db is None and self.link_errors_db == LinkErrors()
 
     def share(self, link: str) -> float:
         """The error's power on `link`, as a share of the link's."""
-        error_db = {str(name): db for name, db in self.link_errors_db.items()}.get(link, self.error_db)
+        own_db = getattr(self.link_errors_db, link)
+        error_db = self.error_db if own_db is None else own_db
         return 0.0 if error_db is None else 10 ** (error_db / 10)
 
 

@@ -15,6 +15,7 @@ from ...support.errors import InputError
 from ...support.files import make_folder, write_atomically
 from ...uplink.agent import AgentSettings
 from ...uplink.comparison import SOLVER, Comparison, Measurement
+from ...uplink.settings import UplinkSettings
 from ...uplink.study import CHANNEL_KINDS, AgentFolder, planned_runs, require_torch
 from ..process_pool import check_processes, run_jobs
 
@@ -81,6 +82,8 @@ def _check_same_comparison(comparison: Comparison, out: Path) -> bool:
         return False
     with suppress(OSError, ValueError, AttributeError, LookupError, TypeError):
         earlier = json.loads((out / _RESULTS).read_bytes())
+        # Keys that its release did not have take their defaults.
+        earlier["settings"] = UplinkSettings.model_validate(earlier["settings"]).model_dump(mode="json")
         if _described(comparison).items() <= earlier.items():
             return any(point["planner"] == "TD3" for point in earlier["results"])
     raise InputError(f"{out} holds a comparison with other settings; choose another --out")

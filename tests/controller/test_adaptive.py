@@ -1,5 +1,7 @@
 """The model that is asked again after each reading."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,7 @@ from risfleet.steering.practice import Practice
 from risfleet.steering.runner import RecordedSweeps, run_strategy
 from risfleet.steering.strategy import SiteKnowledge
 from risfleet.support.errors import InputError
+from risfleet.support.probe import Probe
 
 SURFACE = {"rows": 4, "columns": 8, "pitch_wavelengths": 0.5, "bits": 2}
 SMALL = {
@@ -170,3 +173,13 @@ def test_a_default_image_with_the_largest_built_in_patterns_fits_64_kb(tmp_path)
     card = ModelCard(features=features, pattern_names=tuple(map(str, range(256))), patterns=patterns)
     (path := tmp_path / "a.onnx").write_bytes(export_onnx(network, network.initial_weights(rng), card))
     assert len(convert(path).image.encode()) <= 65536 - 256
+
+
+def test_a_large_codebook_gets_centred_inputs_and_a_gentler_step():
+    large, usual = (
+        load_scenario(source)
+        for source in (Path(__file__).parents[2] / "examples/large_surface.toml", "beams")
+    )
+    probes = tuple(Probe(beams=(beam, beam + 1), phases_deg=(0, 0)) for beam in range(80))
+    assert large.observation.adaptive_features(probes, 4096).offset == 0.25
+    assert large.training.step == large.fine_tuning.step < usual.training.step / 2
