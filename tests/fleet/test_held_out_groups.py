@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tomli_w
 
-from risfleet.controller.controller import open_data
+from risfleet.controller.controller import Controller
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
@@ -82,4 +82,4 @@ def test_such_a_scenario_runs_and_can_be_saved(scenario, tmp_path):
 )
 def test_groups_that_cannot_be_held_out_are_refused(scenario, evaluation, message):
     with pytest.raises(InputError, match=message):
-        open_data(scenario(**evaluation).sites()[0])
+        Controller(scenario(**evaluation).sites()[0])
