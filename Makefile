@@ -13,8 +13,9 @@ demo: .venv/installed
 	$(BIN)/risfleet run
 
 # Many tests wait on emulated serial lines and deadlines, so three run at a time even on two cores.
+# More BLAS threads would only fight each other.
 test: lint types .venv/smpmgr
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

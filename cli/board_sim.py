@@ -164,6 +164,10 @@ def _serve(emulators: list[Emulator], lines: list[str], board: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), blamed_on(board):
         print("\n".join(lines), flush=True)
-        while not (failures := [emulator.failure for emulator in emulators if emulator.failure]):
-            time.sleep(0.1)
-        raise failures[0]
+        raise _first_failure(emulators)
+
+
+def _first_failure(emulators: list[Emulator]) -> BaseException:
+    while not (failures := [emulator.failure for emulator in emulators if emulator.failure]):
+        time.sleep(0.1)
+    return failures[0]
