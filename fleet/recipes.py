@@ -32,7 +32,9 @@ _TUNED_FOR_PROBES = (
 )
 _FINE_TUNING = _LOCAL | {"rounds": 2000, "passes": 50.0, "step": 0.03, "simulated_sweeps": 0}
 _ADAPTIVE_LOCAL = _LOCAL | {"rounds": 200, "step": 0.2, "jitter": 0.35}
-_ADAPTIVE = _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128, "rounds": 100}
+_ADAPTIVE: dict[str, Any] = (
+    _TUNED_FOR_PROBES | _ADAPTIVE_LOCAL | {"hidden": [64, 96, 48], "batch_size": 128, "rounds": 100}
+)
 """With 256 beams, these layers and the patterns of 16 × 16 two-bit elements fill a board's slot of 64 kB."""
 _ADAPTIVE_FINE_TUNING = _ADAPTIVE_LOCAL | {"passes": 600.0, "simulated_sweeps": 0}
 _USUAL_PATTERNS = 256
@@ -55,7 +57,8 @@ def recipe_values(
         if (growth := math.sqrt(adaptive_patterns / _USUAL_PATTERNS)) > 1:
             units = 32 * round(2 * math.sqrt(growth))
             # The usual step kills the hidden units, and the usual blur drowns probes of so many beams.
-            gentler = {"step": training["step"] / growth ** (2 / 3), "jitter": training["jitter"] / growth}
+            step, jitter = _ADAPTIVE["step"], _ADAPTIVE["jitter"]
+            gentler: dict[str, Any] = {"step": step / growth ** (2 / 3), "jitter": jitter / growth}
             training, alone = training | gentler | {"hidden": [units, 2 * units, units]}, alone | gentler
             fine_tuning = fine_tuning | gentler | {"rounds": round(fine_tuning["rounds"] * growth)}
         if inherits or needs_twin:
