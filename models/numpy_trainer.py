@@ -4,16 +4,36 @@ At this size a NumPy call costs as much as its arithmetic, so a step makes few c
 biases ride in the matrices, and activations are stored units × batch, which keeps every buffer contiguous.
 """
 
+import math
+from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from ..support.arrays import Floats
 from .mlp import Mlp
 from .training import Batches
 
-_ZERO = np.float32(0)
 _LEAST_SCORE = np.float32(-40)
+_SMALL_PRODUCT = 100**3
+"""Up to so many multiplications, OpenBLAS's AVX-512 kernels work in place, and are a quarter quicker."""
+_MOST_BLOCKS = 4
+
+
+@cache
+def _has_small_kernels() -> bool:
+    kernels = {library.get("architecture") for library in threadpool_info()}
+    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
+def _row_blocks(product: Floats, inner: int) -> list[tuple[slice, Floats]]:
+    """The rows in which to work out `product`, each with its part of that."""
+    count = math.ceil(len(product) / max(_SMALL_PRODUCT // (product.shape[1] * inner), 1))
+    count = count if count <= _MOST_BLOCKS and _has_small_kernels() else 1
+    edges = [len(product) * block // count for block in range(count + 1)]
+    return [(slice(*rows), product[slice(*rows)]) for rows in pairwise(edges)]
 
 
 class NumpyTrainer:
@@ -28,16 +48,15 @@ class NumpyTrainer:
 
     def _allocate(self, batch_size: int) -> None:
         self._batch_size = batch_size
-        hidden = self._network.sizes[1:-1]
-        outputs = [np.ones((units + 1, batch_size), np.float32) for units in hidden]
-        self._forward = [
-            (layer, np.empty((batch_size, units), np.float32), output[:-1], output.T)
-            for layer, units, output in zip(self._layers, hidden, outputs, strict=False)
-        ]
-        self._backward = [
-            (layer[:-1], change, output, output[:-1], *np.empty((2, len(output) - 1, batch_size), np.float32))
-            for layer, change, output in zip(self._layers[1:], self._changes[1:], outputs, strict=True)
-        ][::-1]
+        self._forward, self._backward = [], []
+        for (layer, later), later_change in zip(pairwise(self._layers), self._changes[1:], strict=True):
+            # NumPy's maximum is quicker against an array than against a number.
+            sums, zeros = np.zeros((2, batch_size, layer.shape[1]), np.float32)
+            output = np.ones((len(later), batch_size), np.float32)
+            units, (error, active) = output[:-1], np.empty((2, layer.shape[1], batch_size), np.float32)
+            self._forward.append((layer, _row_blocks(sums, len(layer)), sums, zeros, units.T, output.T))
+            self._backward.insert(0, (later[:-1], later_change, output, units, error, active))
+        self._first_change = _row_blocks(self._changes[0], batch_size)
         # NumPy's inner loops follow the memory, and are quick only along the longer side.
         patterns = self._network.sizes[-1]
         self._scores = np.empty((patterns, batch_size), np.float32, "F" if patterns > batch_size else "C")
@@ -49,9 +68,10 @@ class NumpyTrainer:
 
     def _shifted_scores(self, values: Floats) -> Floats:
         """The forward pass: scores (C, B), less each example's greatest."""
-        for layer, sums, units, output in self._forward:
-            np.dot(values, layer, sums)
-            np.maximum(sums.T, _ZERO, out=units)
+        for layer, blocks, sums, zeros, units, output in self._forward:
+            for rows, block in blocks:
+                values[rows].dot(layer, block)
+            units[...] = np.maximum(sums, zeros, out=sums)
             values = output
         scores: Floats = np.matmul(self._layers[-1].T, values.T, self._scores)
         scores -= np.maximum.reduce(scores, 0)
@@ -71,10 +91,12 @@ class NumpyTrainer:
             error *= (np.add.reduce(targets, 0) if batches.weighted else scale) / np.add.reduce(error, 0)
             error -= targets
             for layer, change, output, units, earlier_error, active in self._backward:
-                np.dot(output, error.T, change)
-                error = np.dot(layer, error, earlier_error)
+                output.dot(error.T, change)
+                error = layer.dot(error, earlier_error)
                 error *= np.sign(units, active)
-            np.dot(inputs.T, error.T, self._changes[0])
+            error = error.T.copy() if len(self._first_change) > 1 else error.T
+            for rows, block in self._first_change:
+                np.matmul(inputs.T[rows], error, block)
             self._weights -= self._change
         return self._weights.copy()
 
