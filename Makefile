@@ -7,6 +7,9 @@ PYTHON = $(or $(shell for python in python$(VERSION) python3 python "$$(uv pytho
 BIN := .venv/bin
 PACKAGES := $(filter-out api,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
+# Tests start hundreds of processes, and without bytecode each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint types install-test bench other-python
 
 demo: .venv/installed

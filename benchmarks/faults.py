@@ -21,7 +21,7 @@ import numpy as np
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.ps.checkpoint import read_checkpoint
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "fleet"))
+sys.path += [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("fleet", "helpers")]
 from live_fleet import COMMAND, Processes, accuracies, serve_through_faults
 
 KILLS = 20
@@ -36,7 +36,7 @@ def kills(folder: Path) -> None:
     while len(rounds) < KILLS:
         out = Path(tempfile.mkdtemp(dir=folder))
         with Processes() as processes:
-            run = processes.start(*RUN, out)
+            run = processes.start(*RUN, out, command=COMMAND)
             time.sleep(rng.uniform(0, life_s))
             if run.poll() is not None:
                 continue

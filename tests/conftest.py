@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -5,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import warm_start
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -38,13 +40,31 @@ def tool():
 def risfleet(tmp_path):
     """Runs the command in a scratch folder, checks its exit status, and returns the finished process."""
 
-    def run(*arguments, status=0, **options):
-        done = subprocess.run(
-            [sys.executable, "-m", "risfleet", *map(str, arguments)],
-            **{"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "timeout": 500, **options},
-        )
-        assert done.returncode == status, done.stderr
-        assert "Traceback" not in done.stderr
-        return done
+    def run(*arguments, status=0, input="", **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with warm_start.start(
+            *arguments, **{"cwd": tmp_path, "encoding": "utf-8"} | pipes | options
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout=500)
+            finally:
+                process.kill()
+        assert process.returncode == status, stderr
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def warm_workers():
+    """Runs in this process get their workers as spawned ones do, by pickling, but with the imports done."""
+    with pytest.MonkeyPatch.context() as patch:
+        if warm_start.CAN_FORK:
+            warm_start.warm_up()
+            patch.setenv("RISFLEET_START_METHOD", "forkserver")
+        yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through every imported library.

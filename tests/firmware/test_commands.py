@@ -2,48 +2,31 @@
 
 import json
 import subprocess
-import sys
-import time
 from contextlib import contextmanager
 
 import numpy as np
 import psutil
 import pytest
+import warm_start
 
 from risfleet.firmware_sim.flash_file import FlashFile
 from risfleet.hil.smp_protocol import Command
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import HardwareError, InputError
 
+from ..fleet.live_fleet import has_ended, wait_until
+
 
 @contextmanager
 def board_sim(kind, folder):
     """Ends in SIGKILL, as a power cut."""
-    command = [
-        sys.executable,
-        "-m",
-        "risfleet",
-        "board",
-        "sim",
-        kind,
-        "--link",
-        "ris",
-        "--flash",
-        "a,b.bin",
-    ]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+    command = "board", "sim", kind, "--link", "ris", "--flash", "a,b.bin"
+    with warm_start.start(*command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline().startswith("ready ")
             yield psutil.Process(process.pid).children()
         finally:
             process.kill()
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize("kind", ["smp", "qemu"])
@@ -61,10 +44,7 @@ def test_flash_then_power_cut_then_infer_and_hil_test(risfleet, tool, site_model
         report = json.loads(risfleet("flash", path, "--port", "ris", "--json").stdout)
     assert report["agreement"] > 0.98
     assert [board["confirmed"] for board in report["boards"]] == [True]
-    deadline = time.monotonic() + 20
-    while any(map(is_alive, children)):
-        assert time.monotonic() < deadline, "QEMU outlived its emulator"
-        time.sleep(0.01)
+    wait_until(lambda: all(map(has_ended, children)))
 
     with board_sim(kind, tmp_path):
         printed = risfleet(

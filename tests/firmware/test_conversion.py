@@ -20,6 +20,8 @@ from risfleet.models.conversion import convert
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 
 def normal(*shape):
     return np.random.default_rng(shape).normal(size=shape)

@@ -3,22 +3,22 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
 import serial
+import warm_start
 
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
 from risfleet.support.errors import InputError
 
-SIM = [sys.executable, "-m", "risfleet", "board", "sim", "opensourceris"]
-
 
 @contextmanager
 def board_sim(*options):
-    with subprocess.Popen([*SIM, *map(str, options)], stdout=subprocess.PIPE, text=True) as process:
+    with warm_start.start(
+        "board", "sim", "opensourceris", *options, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             word, port = process.stdout.readline().split()
             assert word == "ready"

@@ -6,13 +6,14 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import Future
 
 import numpy as np
+import psutil
 import tomli_w
+import warm_start
 
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.hosts.serve import serve
@@ -21,7 +22,7 @@ from risfleet.models.runtime import Classifier
 from risfleet.ps.access import Credentials
 from risfleet.ps.training import Observer
 
-COMMAND = [sys.executable, "-m", "risfleet"]
+COMMAND = warm_start.COLD
 PATIENCE_S = 90
 SMALL = {
     "site.train_samples": 300,
@@ -52,6 +53,13 @@ def wait_until(condition):
     return found
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def in_background(function, *arguments, **options):
     future = Future()
 
@@ -75,11 +83,16 @@ def host(scenario, names, url):
 class Processes(contextlib.ExitStack):
     """Starts commands, each in a process group of its own, and leaves none behind."""
 
-    def start(self, *arguments, command=COMMAND, **options):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(
-            [*command, *map(str, arguments)], start_new_session=True, **quiet | options
-        )
+    def start(self, *arguments, command=None, **options):
+        options = {
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.DEVNULL,
+            "start_new_session": True,
+        } | options
+        if command:
+            process = subprocess.Popen([*command, *map(str, arguments)], **options)
+        else:
+            process = warm_start.start(*arguments, **options)
         self.enter_context(process)
         self.callback(lambda: process.poll() is None and os.killpg(process.pid, signal.SIGKILL))
         return process

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import psutil
 import pytest
+import warm_start
 
 from risfleet.controller.controller import open_data
 from risfleet.fleet.in_memory import run_in_memory
@@ -126,18 +127,10 @@ def test_a_run_that_diverges_is_reported_and_stops_no_other(risfleet, scenario, 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
 def test_an_interrupt_keeps_finished_runs_and_leaves_no_worker(scenario, tmp_path):
-    arguments = [
-        "--algorithm",
-        "fedavg",
-        "--vary",
-        "training.rounds=1,1000000",
-        "--seeds",
-        "1",
-        "--out",
-        "out",
-    ]
-    command = [sys.executable, "-m", "risfleet", "compare", scenario, *arguments]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    arguments = "--algorithm", "fedavg", "--vary", "training.rounds=1,1000000", "--seeds", 1, "--out", "out"
+    with warm_start.start(
+        "compare", scenario, *arguments, cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             while not list(tmp_path.glob("out/trials/*.json")) and process.poll() is None:
                 time.sleep(0.05)

@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import warm_start
 
 from risfleet.controller.collecting import Route
 from risfleet.firmware_sim.emulator import Emulator
@@ -75,9 +75,9 @@ def finish_while_reading(process, meter, patience_s=120):
 @pytest.mark.timeout(3600)
 def test_collect_run_steer(lab, risfleet, tmp_path):
     lab = lab()
-    command = [sys.executable, "-m", "risfleet", "hil", "collect", "bench.toml", "--sweeps", "150"]
+    command = ["hil", "collect", "bench.toml", "--sweeps", "150"]
     mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
-    with subprocess.Popen(command + mover, cwd=tmp_path) as collecting:
+    with warm_start.start(*command, *mover, cwd=tmp_path) as collecting:
         assert finish_while_reading(collecting, lab.meter) == 0
     risfleet("run", "bench.toml", "--out", "run")
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
@@ -126,8 +126,8 @@ def test_every_recorded_reading_is_right_on_a_faulty_line(lab, tmp_path):
 def test_a_killed_recording_resumes(lab, risfleet, tmp_path):
     lab()
     table, arguments = tmp_path / "bench.csv", ["hil", "collect", "bench.toml", *as_options(SMALL)]
-    command = [sys.executable, "-m", "risfleet", *arguments, "--pause-s=0", "--sweeps=10000"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    command = [*arguments, "--pause-s=0", "--sweeps=10000"]
+    with warm_start.start(*command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         said = ""
         while "sweep 3/10000 saved" not in said:
             said += next(process.stderr)
@@ -259,8 +259,8 @@ def test_an_smp_board_takes_the_surface_of_the_meters_site():
 
 @pytest.mark.parametrize("kind", ["opensourceris", "smp"])
 def test_the_emulated_bench_from_the_command_line(risfleet, kind):
-    command = [sys.executable, "-m", "risfleet", "board", "sim", kind, "--tcp=0", "--meter=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = ["board", "sim", kind, "--tcp=0", "--meter=0"]
+    with warm_start.start(*command, stdout=subprocess.PIPE, text=True) as process:
         try:
             (_, port), (_, resource) = next(process.stdout).split(), next(process.stdout).split()
             read = ["meter", "read", "--resource", resource, "--query", "READ?", "--json"]

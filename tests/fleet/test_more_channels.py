@@ -17,6 +17,7 @@ from risfleet.radio.channel import Channels, draw_channels
 from risfleet.steering.runner import SimulatedReceivers
 from risfleet.steering.strategy import Patterns
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCENARIO = """
 codebook = { azimuths = 24, azimuth_deg = [-40.0, 40.0] }

@@ -20,6 +20,7 @@ from risfleet.ps.training import Observer
 from risfleet.ps.wire import encode
 from risfleet.support.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {
     "training.rounds": 12,

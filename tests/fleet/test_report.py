@@ -19,6 +19,7 @@ from risfleet.reports.charts import Chart, Line
 from risfleet.reports.pages import Section, Table, page_html
 from risfleet.reports.run_report import run_report
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 NAME = "&lt;b&gt; {{7}} 'a_very_long_name_with_no_place_at_which_a_line_could_break'"
 FOLDER = "<script>document.title=1<"
 SCENARIO = f"""

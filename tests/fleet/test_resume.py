@@ -16,6 +16,7 @@ from risfleet.support.files import only_writer
 
 from .live_fleet import PATIENCE_S, SMALL, Processes, free_url, host, scenario_file, wait_until
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 ROUNDS = 300
 
 

@@ -20,6 +20,7 @@ from risfleet.support.errors import InputError
 
 from .live_fleet import SMALL, free_url, host
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 FORMATS = Path(__file__).parents[1] / "formats"
 SCENARIO = """
 training = { rounds = 6, hidden = [8], evaluations = 2 }

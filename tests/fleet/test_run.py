@@ -5,23 +5,28 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
+import warm_start
 import zmq
 
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.runtime import Classifier
 
+from .live_fleet import PATIENCE_S, has_ended, wait_until
+
 SMALL = ["--rounds", 6, "--set", "site.train_samples=200", "--set", "site.test_samples=100"]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 
 def test_the_default_run_reports_what_its_files_achieve(risfleet, tmp_path):
-    done = risfleet("run")
+    done = subprocess.run(
+        [*warm_start.COLD, "run"], cwd=tmp_path, capture_output=True, encoding="utf-8", check=True
+    )
     folder = tmp_path / "runs" / "four-surfaces-1"
     summary = json.loads((folder / "summary.json").read_text())
     assert summary["worst_accuracy"] > 0.92
@@ -98,38 +103,28 @@ def test_a_failure_is_one_clear_line(risfleet, options, status, message):
 
 @pytest.fixture
 def long_run(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "risfleet",
-        "run",
-        "--out",
-        "out",
-        *map(str, SMALL),
-        "--rounds",
-        "900000",
-    ]
-    launcher = psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    arguments = "run", "--out", "out", *SMALL, "--rounds", 900_000
+    launcher = warm_start.start(
+        *arguments, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
     workers = []
     try:
         assert launcher.stderr.readline().startswith("round 1/")
-        workers = launcher.children(recursive=True)
+        workers = psutil.Process(launcher.pid).children(recursive=True)
         assert len(workers) == 4
         yield launcher, workers
     finally:
-        for process in (launcher, *workers):
-            if process.is_running():
-                process.kill()
+        launcher.kill()
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
         launcher.stderr.close()
 
 
 def ended(launcher, workers):
     """The exit status and last words, once no process is left."""
-    error = launcher.communicate(timeout=30)[1]
-    deadline_s = time.monotonic() + 10
-    while any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers):
-        assert time.monotonic() < deadline_s, "a controller outlived the run"
-        time.sleep(0.02)
+    error = launcher.communicate(timeout=PATIENCE_S)[1]
+    wait_until(lambda: all(map(has_ended, workers)))
     assert "Traceback" not in error
     return launcher.returncode, error.splitlines()[-1]
 
@@ -157,7 +152,11 @@ def test_a_killed_launcher_leaves_nothing(long_run):
 @posix_only
 @pytest.mark.parametrize("password", [None, b"guess"])
 def test_a_controller_that_the_run_did_not_start_gets_nothing(long_run, password):
-    (listener,) = [each for each in long_run[0].net_connections() if each.status == psutil.CONN_LISTEN]
+    (listener,) = [
+        each
+        for each in psutil.Process(long_run[0].pid).net_connections()
+        if each.status == psutil.CONN_LISTEN
+    ]
     assert listener.laddr.ip == "127.0.0.1"
     with zmq.Context() as context, context.socket(zmq.DEALER) as stranger:
         stranger.linger = 0

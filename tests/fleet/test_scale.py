@@ -1,4 +1,5 @@
 import resource
+from functools import partial
 
 import pytest
 
@@ -21,7 +22,7 @@ def crowd():
 
 
 def limit_open_files(soft, hard):
-    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return partial(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def test_a_crowd_raises_a_low_limit_and_gives_the_result_of_one_process(crowd, tmp_path, risfleet):

@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+import warm_start
 
 from risfleet.firmware_sim.device import BoardKind
 from risfleet.fleet.bench.emulation import emulated_meter, metered_site
@@ -21,8 +21,8 @@ TILE = f"{EXAMPLE}:Tile"
 
 @contextmanager
 def board_sim(*arguments, boards=1):
-    command = [sys.executable, "-m", "risfleet", "board", "sim", *map(str, arguments), "--tcp=0", "--meter=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = ["board", "sim", *arguments, "--tcp=0", "--meter=0"]
+    with warm_start.start(*command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield [next(process.stdout).split()[1] for _ in range(boards + 1)]
         finally:
