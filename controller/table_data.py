@@ -12,16 +12,15 @@ from ..models.card import SitePatterns
 from ..models.features import Features, ReadingFeatures
 from ..ps.messages import Costs, Description, Survey
 from ..radio.sweeps import read_sweeps
-from ..steering.neighbours import Neighbours
-from ..steering.strategy import drops_db
+from ..steering.sweep_survey import SweepSurvey
 from ..support.arrays import Floats, States
 from ..support.errors import InputError
+from ..support.probe import Probe
 from .samples import Part, Samples, Split, mounted_patterns, split_data
 from .settings import Site
 
 _SWEEPS_SURVEYED = 600
 _VALUES_SURVEYED = 200_000
-_NEIGHBOURS = 24
 
 
 class TableData:
@@ -97,10 +96,8 @@ class TableData:
             f"`patterns` or [codebook]; only the {'table' if odd in table else 'codebook'} has {odd!r}"
         )
 
-    def _probes_dbm(self, features: ReadingFeatures, power_dbm: Floats) -> Floats:
-        return power_dbm[
-            :, [self._probe_columns.get(probe, self._columns[probe.beams[0]]) for probe in features.probes]
-        ]
+    def _probes_dbm(self, probes: Sequence[Probe], power_dbm: Floats) -> Floats:
+        return power_dbm[:, [self._probe_columns.get(each, self._columns[each.beams[0]]) for each in probes]]
 
     def survey(self, request: Survey) -> Costs:
         """Each training sweep is steered by its nearest neighbours, which stand in for the classifier."""
@@ -108,13 +105,14 @@ class TableData:
         train = self._split.rows["train"]
         rows = train[:: -(-len(train) // limit)]
         power_dbm = self._power_dbm[rows].astype(np.float32)
-        readings_dbm = power_dbm.take(self._columns, axis=1)
-        neighbours, losses_db = Neighbours(drops_db(readings_dbm)), []
-        for candidate in request.candidates:
-            features = self._site.observation.probe_features((*request.chosen, candidate), request.checks)
-            probes_dbm = self._probes_dbm(features, power_dbm)
-            losses_db.append(neighbours.loss_db(features, readings_dbm, probes_dbm, None, _NEIGHBOURS))
-        return Costs(sums=np.array(losses_db) * len(rows), samples=len(rows))
+        chosen, candidates = request.chosen, request.candidates
+        losses_db = SweepSurvey(power_dbm.take(self._columns, axis=1)).losses_db(
+            self._site.observation.probe_features((*chosen, Probe.single(0)), request.checks),
+            candidates,
+            self._probes_dbm(chosen, power_dbm),
+            self._probes_dbm(candidates, power_dbm),
+        )
+        return Costs(sums=losses_db * len(rows), samples=len(rows))
 
     def samples(self, features: Features, part: Part) -> Samples:
         if not isinstance(features, ReadingFeatures):
@@ -122,7 +120,7 @@ class TableData:
         power_dbm = self._power_dbm[self._split.rows[part]]
         readings_dbm, probes_dbm = (
             power_dbm.take(self._columns, axis=1),
-            self._probes_dbm(features, power_dbm),
+            self._probes_dbm(features.probes, power_dbm),
         )
         return Samples(features.make(probes_dbm), readings_dbm, readings_dbm, probes_dbm)
 

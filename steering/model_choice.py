@@ -7,7 +7,7 @@ import numpy as np
 
 from ..models.card import ModelCard
 from ..models.features import AdaptiveFeatures, ProbeFeatures, ReadingFeatures
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Indices
 from ..support.errors import InputError
 from .adaptive import AskAgain
 from .strategy import SiteKnowledge, Steps, Strategy
@@ -36,16 +36,23 @@ class ProbeAndCheck(Strategy):
         columns, patterns = np.array(known, np.intp).reshape(-1, 2).T
         read, readings_dbm = np.broadcast_to(patterns, (receivers, len(patterns))), probes_dbm[:, columns]
         if checks := min(features.checks, pattern_count - len(set(patterns.tolist()))):
-            left, guesses = scores.copy(), np.empty((receivers, checks), np.intp)
+            left = scores.copy()
             left[:, patterns] = -np.inf
-            for guess in guesses.T:  # For a few checks this is several times faster than a partition.
-                guess[:] = left.argmax(axis=1)
-                left[np.arange(receivers), guess] = -np.inf
+            guesses = best_guesses(left, checks)
             read, readings_dbm = (
                 np.hstack([read, guesses]),
                 np.hstack([readings_dbm, (yield guesses).power_dbm]),
             )
         return np.asarray(read[np.arange(receivers), readings_dbm.argmax(axis=1)])
+
+
+def best_guesses(scores: Floats, count: int) -> Indices:
+    """(n, count): the patterns with the highest `scores` (n, C), which this overwrites."""
+    guesses, each = np.empty((len(scores), count), np.intp), np.arange(len(scores))
+    for guess in guesses.T:  # For a few this is several times faster than a partition.
+        guess[:] = scores.argmax(axis=1)
+        scores[each, guess] = -np.inf
+    return guesses
 
 
 class Model(Protocol):

@@ -34,7 +34,6 @@ class Neighbours:
         merits = np.minimum(drop_db, 30, dtype=np.float32)
         merits *= np.float32(-_POWER * np.log(10) / 10)
         self.merits = np.exp(merits, out=merits)
-        self._latest: tuple[tuple[bytes, int], Floats] | None = None
 
     def scores(self, known: Floats, queries: Floats | None, count: int) -> Floats:
         """Each pattern's merit at the `count` sweeps nearest to each query, weighted by nearness.
@@ -53,14 +52,6 @@ class Neighbours:
             start += len(weights)
         return scores
 
-    def _own_scores(self, known: Floats, count: int) -> Floats:
-        """The latest are kept, since a lone probe gives the same features whichever it is."""
-        key = known.tobytes(), count
-        if self._latest is None or self._latest[0] != key:
-            self._latest = None  # Its memory serves again.
-            self._latest = key, self.scores(known, None, count)
-        return self._latest[1]
-
     def loss_db(
         self,
         features: ProbeFeatures,
@@ -72,7 +63,7 @@ class Neighbours:
         """The mean loss on sweeps (n, C). With no `known` features, they are the known sweeps themselves."""
 
         def scores(seen: Floats) -> Floats:
-            return self._own_scores(seen, count) if known is None else self.scores(known, seen, count)
+            return self.scores(seen, None, count) if known is None else self.scores(known, seen, count)
 
         strategy = ProbeAndCheck(SiteKnowledge(sweeps_dbm.shape[1]), features, scores)
         return _loss_db(strategy, sweeps_dbm, probes_dbm)
@@ -159,26 +150,35 @@ def nearest(site: SiteKnowledge, features: ReadingFeatures, readings: int = 0) -
     return ProbeAndCheck(site, features, lambda seen: neighbours.scores(known, seen, count))
 
 
+def squared_distances(known: Floats, queries: Floats | None, step: int) -> Iterator[Floats]:
+    """(..., step, n) at a time, from queries (..., m, P) or else from each other, to `known` (..., n, P)."""
+    doubled, squares = -2 * known.mT, np.einsum("...j,...j->...", known, known)
+    own_squares = squares if queries is None else np.einsum("...j,...j->...", queries, queries)
+    asked, own_squares = known if queries is None else queries, own_squares + _SMOOTHING
+    for start in range(0, asked.shape[-2], step):
+        squared = asked[..., start : start + step, :] @ doubled
+        squared += squares[..., None, :]
+        squared += own_squares[..., start : start + step, None]
+        if queries is None:
+            own = np.arange(squared.shape[-2])
+            squared[..., own, start + own] = 1e30
+        yield squared
+
+
+def nearest_weights(squared: Floats, count: int) -> tuple[Floats, Indices | slice]:
+    """From squared distances (m, n): weights (m, k) on the `count` nearest, and which k sweeps those are."""
+    # Positive floats are in the order of their bits as integers, which NumPy selects among far faster.
+    ranks = squared.view(f"i{squared.itemsize}")
+    near = ranks <= np.partition(ranks, count - 1, axis=1)[:, count - 1 : count]
+    # Sweeps lie in order of position, so the queries of a piece often share their few neighbours.
+    if 2 * len(used := np.flatnonzero(near.any(axis=0))) < squared.shape[1]:
+        return near.take(used, axis=1) / squared.take(used, axis=1), used
+    return near / squared, slice(None)
+
+
 def _weights_by_pairs(known: Floats, queries: Floats | None, count: int) -> _Weights:
-    own = queries is None
-    queries = known if queries is None else queries
-    doubled, squares = -2 * known.T, np.einsum("ij,ij->i", known, known)
-    step = max(_DISTANCES_AT_ONCE // len(known), 16)
-    for start in range(0, len(queries), step):
-        piece = queries[start : start + step]
-        squared = piece @ doubled
-        squared += squares
-        squared += np.einsum("ij,ij->i", piece, piece)[:, None] + _SMOOTHING
-        if own:
-            np.fill_diagonal(squared[:, start:], 1e30)
-        # Positive floats are in the order of their bits as integers, which NumPy selects among far faster.
-        ranks = squared.view(f"i{squared.itemsize}")
-        near = ranks <= np.partition(ranks, count - 1, axis=1)[:, count - 1 : count]
-        # Sweeps lie in order of position, so the queries of a piece often share their few neighbours.
-        if 2 * len(used := np.flatnonzero(near.any(axis=0))) < len(known):
-            yield near.take(used, axis=1) / squared.take(used, axis=1), used
-        else:
-            yield near / squared, slice(None)
+    for squared in squared_distances(known, queries, max(_DISTANCES_AT_ONCE // len(known), 16)):
+        yield nearest_weights(squared, count)
 
 
 def _weights_by_tree(known: Floats, queries: Floats, count: int) -> _Weights:

@@ -97,19 +97,27 @@ def _search(
         raise InputError(f"observation.probes is {count}, but the tables hold only {len(pool)} patterns")
     beams = min(beams, patterns)
     chosen = [] if tables else [_random_probe(patterns, beams, rng) for _ in range(count)]
+    tries_all = bool(tables) and len(pool) <= _SINGLE_CANDIDATES
+    best_beside: dict[tuple[Probe, ...], Probe] = {}
 
     # Each probe in turn gives way to the best candidate. For tables, the first pass builds the set greedily.
     for _ in range(min(passes, _TABLE_PASSES) if tables else passes):
         before = set(chosen)
         for _ in range(count):
             current = [chosen.pop(0)] if len(chosen) == count else []
+            if current and best_beside.get(tuple(chosen)) == current[0]:
+                chosen += current
+                continue
             rivals = (
                 _from_pool(pool, chosen + current, rng) if tables else _variations(current[0], patterns, rng)
             )
             candidates = current + rivals
             losses_db = yield tuple(chosen), tuple(candidates)
-            chosen.append(candidates[losses_db.argmin()])
-        if set(chosen) == before and tables and len(pool) <= _SINGLE_CANDIDATES:
+            best = candidates[losses_db.argmin()]
+            if tries_all:
+                best_beside[tuple(chosen)] = best
+            chosen.append(best)
+        if tries_all and set(chosen) == before:
             break
     return tuple(chosen)
 
