@@ -23,20 +23,23 @@ class Walk:
             cycle(np.array(motion.places)) if motion.places else _uniform_places(motion, radio, rng)
         )
         self._start = self._end = receiver_points(next(self._places))
-        self._left_s = self._arrives_s = 0.0
+        self._arrives_s, self._leg_s = 0.0, _SHORTEST_LEG_S
         self._leaves_s = 0.0 if motion.speed_m_per_s else np.inf
 
-    def point(self, time_s: float) -> Floats:
-        """The receiver's x, y and z. While it stands, this is the very same array."""
+    def arrives_s(self, time_s: float) -> float:
+        """When the leg ends that it walks at `time_s`, or after which it then pauses."""
         while time_s > self._leaves_s:
             self._start, self._end = self._end, receiver_points(next(self._places))
             leg_s = float(np.linalg.norm(self._end - self._start)) / self._motion.speed_m_per_s
-            self._left_s, self._arrives_s = self._leaves_s, self._leaves_s + max(leg_s, _SHORTEST_LEG_S)
+            self._leg_s = max(leg_s, _SHORTEST_LEG_S)
+            self._arrives_s = self._leaves_s + self._leg_s
             self._leaves_s = self._arrives_s + self._rng.uniform(*self._motion.pause_s)
-        if time_s >= self._arrives_s:
-            return self._end
-        done = (time_s - self._left_s) / (self._arrives_s - self._left_s)
-        return self._start + done * (self._end - self._start)
+        return self._arrives_s
+
+    def points(self, times_s: Floats) -> Floats:
+        """The receiver's x, y and z (n, 3) at `times_s` (n,), all within one leg and its pause."""
+        left_s = np.maximum(self.arrives_s(times_s[0]) - times_s, 0)[:, None]
+        return np.asarray(self._end + left_s / self._leg_s * (self._start - self._end))
 
 
 def _uniform_places(

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from .room import Rooms, receivers_at
 from .room_settings import RoomSettings
 
 OUTAGE_DB = 3.0
+_VALUES_AHEAD = 2**13
 
 type Pattern = int | States
 """An index into the codebook, or the states (Q,) of any pattern."""
@@ -88,6 +90,17 @@ class Scene(ABC):
         return max(math.ceil(self.time_s / self.motion.row_s - 1e-6) - 1, 0) % rows
 
 
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """The channels of n moments, which cost little more than one, and the codebook's `fields` (n, C)."""
+
+    rows: dict[Hashable, int]
+    blocked_db: float
+    channels: Channels
+    fields: Complexes
+    best: list[int]
+
+
 class _ChannelScene(Scene):
     """Any pattern can be read through the channel of the moment, with the flaws and noise of `link`."""
 
@@ -103,11 +116,15 @@ class _ChannelScene(Scene):
         self._reflection = link.reflection(every_state.astype(np.uint8)).astype(np.complex64)
         self._codebook_reflection = self._reflection[codebook, self._elements]
         self._next_to_die = self._flaw_rng.permutation(link.panel.elements)
-        self._known: tuple[Channels, Complexes] | None = None
+        self._stretch: _Stretch | None = None
 
     @abstractmethod
-    def _channel(self) -> Channels:
-        """The channel now, as a batch of one; the same object while nothing changes."""
+    def _stretch_from_now(self) -> tuple[Channels, Iterable[Hashable]]:
+        """The channel now and perhaps some later ones, and the `_moment` of each."""
+
+    @abstractmethod
+    def _moment(self) -> Hashable:
+        """Equal while only an event or a blockage could have changed the channel."""
 
     def _happen(self, event: EventSettings) -> None:
         dying, self._next_to_die = np.split(
@@ -115,24 +132,29 @@ class _ChannelScene(Scene):
         )
         stuck_in = self._flaw_rng.integers(len(self._reflection), size=len(dying))
         self._reflection[:, dying] = self._reflection[stuck_in, dying]
-        self._codebook_reflection, self._known = self._reflection[self._codebook, self._elements], None
+        self._codebook_reflection, self._stretch = self._reflection[self._codebook, self._elements], None
 
-    def _codebook_fields(self) -> Complexes:
-        channel = self._channel()
-        if self._known is None or self._known[0] is not channel:
-            self._known = channel, channel.fields(self._codebook_reflection)[0]
-        return self._known[1]
+    def _now(self) -> tuple[_Stretch, int]:
+        stretch, moment = self._stretch, self._moment()
+        if stretch is None or stretch.blocked_db != self.blocked_db or moment not in stretch.rows:
+            channels, moments = self._stretch_from_now()
+            fields = channels.fields(self._codebook_reflection)
+            rows, best = {each: row for row, each in enumerate(moments)}, np.abs(fields).argmax(axis=1)
+            stretch = self._stretch = _Stretch(rows, self.blocked_db, channels, fields, best.tolist())
+        return stretch, stretch.rows[moment]
 
     def _field(self, pattern: Pattern) -> complex:
+        stretch, row = self._now()
         if isinstance(pattern, np.ndarray):
-            return complex(self._channel().fields(self._reflection[pattern, self._elements][None])[0, 0])
-        return complex(self._codebook_fields()[pattern])
+            return complex(stretch.channels.fields(self._reflection[pattern, self._elements][None])[row, 0])
+        return complex(stretch.fields[row, pattern])
 
     def _dbm(self, field: complex) -> float:
         return 20 * math.log10(max(abs(field), 1e-30)) + self._link.radio.transmit_power_dbm + self._gain_db
 
     def best_pattern(self) -> int:
-        return int(np.abs(self._codebook_fields()).argmax())
+        stretch, row = self._now()
+        return stretch.best[row]
 
     def true_dbm(self, pattern: Pattern) -> float:
         return self._dbm(self._field(pattern))
@@ -159,32 +181,31 @@ class SimulatedScene(_ChannelScene):
     @property
     def receiver(self) -> Floats:
         """Its azimuth and elevation in degrees, and its distance in metres."""
-        return receivers_at(self._walk.point(self.time_s))
+        return receivers_at(self._walk.points(np.array([self.time_s]))[0])
 
     def _place_transmitter(self, azimuth_deg: float) -> None:
         self._azimuth_deg, self._antennas = azimuth_deg, self._room.antenna_points(azimuth_deg)
         self._h = self._room.incoming(azimuth_deg, self._room_rng)
-        self._last: tuple[float, float, Floats, Channels] | None = None
 
     def _happen(self, event: EventSettings) -> None:
         super()._happen(event)
         if event.transmitter_moves_deg:
             self._place_transmitter(self._azimuth_deg + event.transmitter_moves_deg)
 
-    def _channel(self) -> Channels:
-        if self._last and self._last[:2] == (self.time_s, self.blocked_db):
-            return self._last[3]
-        point = self._walk.point(self.time_s)
-        if self._last and self._last[2] is point and self._last[1] == self.blocked_db:
-            channel = self._last[3]
-        elif self._own_channel:  # With the same random numbers each time, only the position changes.
+    def _moment(self) -> float:
+        return min(self.time_s, self._walk.arrives_s(self.time_s))
+
+    def _stretch_from_now(self) -> tuple[Channels, list[float]]:
+        times_s, reading_s = [self._moment()], self.motion.reading_s
+        if self._own_channel:  # With the same random numbers each time, only the position changes.
             link, rng = self._link, random_stream(self._seed, "own channel")
             drawn = self._own_channel(link.radio, link.panel, self._azimuth_deg, self.receiver[None], rng)
-            channel = Channels(drawn.h, drawn.g * 10 ** (-self.blocked_db / 20), drawn.direct)
-        else:
-            channel = self._room.channels(self._h, self._antennas, point[None], self.blocked_db)
-        self._last = self.time_s, self.blocked_db, point, channel
-        return channel
+            return Channels(drawn.h, drawn.g * 10 ** (-self.blocked_db / 20), drawn.direct), times_s
+        if (slot := round(times_s[0] / reading_s)) * reading_s == times_s[0]:  # Later readings are known too.
+            later_s = np.arange(slot + 1, slot + _VALUES_AHEAD // max(self._h.size, 256)) * reading_s
+            times_s += later_s[later_s < self._walk.arrives_s(self.time_s)].tolist()
+        points = self._walk.points(np.array(times_s))
+        return self._room.channels(self._h, self._antennas, points, self.blocked_db), times_s
 
 
 class ReplayedChannels(_ChannelScene):
@@ -196,16 +217,13 @@ class ReplayedChannels(_ChannelScene):
         aligned = channels.aligned_amplitudes()
         super().__init__(link, codebook, motion, seed, float(np.sqrt(np.mean(aligned**2))))
         self._channels = channels
-        self._last: tuple[tuple[int, float], Channels] | None = None
 
-    def _channel(self) -> Channels:
-        row = self._row(len(self._channels.g))
-        if self._last is None or self._last[0] != (row, self.blocked_db):
-            h, g, direct = self._channels.h, self._channels.g, self._channels.direct
-            now, passed = slice(row, row + 1), 10 ** (-self.blocked_db / 20)
-            channel = Channels(h[now], g[now] * passed, None if direct is None else direct[now])
-            self._last = (row, self.blocked_db), channel
-        return self._last[1]
+    def _moment(self) -> int:
+        return self._row(len(self._channels.g))
+
+    def _stretch_from_now(self) -> tuple[Channels, list[int]]:
+        now = self._channels.take(np.s_[(row := self._moment()) : row + 1,])
+        return Channels(now.h, now.g * 10 ** (-self.blocked_db / 20), now.direct), [row]
 
 
 class ReplayedSweeps(Scene):

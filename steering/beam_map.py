@@ -10,6 +10,7 @@ from ..support.seeding import random_stream
 from .directions import Directions, beam_widths, wide_probes
 from .strategy import SiteKnowledge, drops_db
 
+BYTE = np.float32(1 / 160)
 _CELLS_PER_BEAM = 16
 _MOST_CELLS, _MOST_VALUES = 8000, 2**25
 _MARGIN_DEG = 3.0
@@ -32,7 +33,7 @@ class BeamMap:
     cells_per_beam: Floats
     """(2,): from a beam's peak to its first null."""
     amplitudes: Floats
-    """(X·Y, C + P): of the codebook, then of `probes`."""
+    """(X·Y, C + P): of the codebook, then of `probes`. A finished map has bytes, which count `BYTE` each."""
     peaks: Floats
     """(X·Y,): the best of the codebook."""
     variances: Floats
@@ -62,9 +63,15 @@ def beam_map(site: SiteKnowledge) -> BeamMap | None:
         return None
     drawn = _from_drawing(site, site.drawing)
     if site.sweeps_dbm is None or not len(site.sweeps_dbm):
-        return drawn
+        return _packed(drawn)
     drop_db = drops_db(site.sweeps_dbm[:: -(-len(site.sweeps_dbm) // _MOST_SWEEPS)])
-    return _corrected(drawn, (10 ** (-drop_db / 20)).astype(np.float32))
+    corrected = _corrected(drawn, (10 ** (-drop_db / 20)).astype(np.float32))
+    return corrected and _packed(corrected)
+
+
+def _packed(beams: BeamMap) -> BeamMap:
+    """A quarter of the memory, and of the cache that each step fills."""
+    return replace(beams, amplitudes=np.minimum(beams.amplitudes / BYTE + 0.5, 255).astype(np.uint8))
 
 
 def _from_drawing(site: SiteKnowledge, drawing: Drawing) -> BeamMap:

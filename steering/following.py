@@ -11,8 +11,9 @@ import numpy as np
 
 from ..support.arrays import Floats, Indices
 
-_POOL = 2**14
-_ASKED = 128
+_POOL = 2**13
+_ASKED = 64
+_ASKED_MARKS = (np.arange(_ASKED, dtype=np.float32) + 0.5) / _ASKED
 _TEMPER = 0.6
 _TAILS = 4.0
 """The degrees of freedom of a reading's error, which is Student's."""
@@ -109,7 +110,7 @@ class Follower(ABC):
 
     def _asked(self, weights: Floats) -> Indices:
         """A few particles that stand for all."""
-        return drawn(weights, self._marks[:: len(weights) // _ASKED] + 0.5 / _ASKED)
+        return drawn(weights, _ASKED_MARKS)
 
     def _update(self, amplitude: float, expected: Floats, slopes: Floats, errors: Floats) -> float:
         """Weigh a reading, and correct the gains, with which `expected` grows by `slopes`.
@@ -119,23 +120,26 @@ class Follower(ABC):
         state, weights = self._state, self._weights
         covariances, misses = state[-1] * slopes, amplitude - expected
         variances = covariances * slopes + errors
-        surprises = np.square(misses) / variances
+        self._expected = float(weights.dot(expected) / weights.sum())
+        surprises = misses * misses / variances
         trust = _TAILS / (_TAILS + surprises)
-        self._expected = float(weights @ expected / weights.sum())
-        weights *= trust ** ((_TAILS + 1) / 2) / np.sqrt(variances)
-        weights += 1e-30
+        steps = trust / variances
+        weights *= trust * trust * np.sqrt(steps)  # Student's density, with `_TAILS` at 4.
+        weights += 1e-15
         weights /= weights.sum()
-        steps = covariances * trust / variances
+        steps *= covariances
         state[-2] += steps * misses
         state[-1] -= steps * covariances
-        return float(weights @ surprises)
+        return float(weights.dot(surprises))
 
     def _resample(self) -> None:
         """By a power of the weights, so that unlikely particles last."""
-        weights = self._weights + 1e-15
-        tempered = weights**_TEMPER
-        kept = drawn(tempered, self._marks + self._pool.uniform(1) / len(weights))
-        self._state, self._weights = self._state.take(kept, axis=1), (weights / tempered).take(kept)
+        tempered = self._weights**_TEMPER
+        ends, count = tempered.cumsum(), len(tempered)
+        # As `drawn` with even marks, in a third of the time: count the ends that lie before each mark.
+        marks_passed = (ends[:-1] * (count / ends[-1]) + self._pool.offset() / _POOL).astype(np.intp)
+        kept = np.bincount(marks_passed, minlength=count)[:count].cumsum()
+        self._state, self._weights = self._state.take(kept, axis=1), (self._weights / tempered).take(kept)
 
 
 def drawn(weights: Floats, marks: Floats) -> Indices:

@@ -17,6 +17,7 @@ _MOVING_SPEED = 0.25
 _SPEED_GAIN, _LEAST_SPEED = 1.5, 0.15
 _SPEED_MEMORY_S = 10.0
 _PLACES, _PLACE_EVERY_S = 64, 0.5
+_TURNS_AT_HAND = 1024
 _RETURN_SHARE = 0.5
 """Up to this share of turns head for a place where the receiver has been."""
 
@@ -34,19 +35,24 @@ class Habits:
         speeds = np.exp(spreads * rng.standard_normal(count)) * (rng.random(count) > _STOP_SHARE)
         headings = rng.uniform(0, 2 * np.pi, count)
         self._turns = (np.stack([np.cos(headings), np.sin(headings)]) * speeds).astype(np.float32)
+        self._at_hand = self.any_velocities(_TURNS_AT_HAND)
 
     def any_velocities(self, count: int) -> Floats:
         start = self._pool.offset()
         return np.asarray(self._turns[:, start : start + count] * self._usual_speeds)
 
-    def velocities_from(self, places: Floats) -> Floats:
-        """Those after a turn at `places`. Some are 0."""
-        pool, count, seen = self._pool, places.shape[1], self._places_seen
+    def turned_velocities(self, count: int) -> Floats:
+        """Those after a turn where the receiver was last noted. Some are 0."""
+        start = self._pool.offset(_TURNS_AT_HAND - count)
+        return self._at_hand[:, start : start + count]
+
+    def _plan_turns(self, place: Floats) -> None:
+        pool, count, seen = self._pool, _TURNS_AT_HAND, self._places_seen
         velocities = self.any_velocities(count)
         goals = self._places.take(pool.indices(count, min(seen, _PLACES)), axis=1)
-        ways = goals - places + 0.3 * pool.normal_pairs(count)
-        ways *= np.hypot(velocities[0], velocities[1]) / (np.hypot(ways[0], ways[1]) + 1e-6)
-        return np.where(pool.uniform(count) < _RETURN_SHARE * seen / (seen + 8), ways, velocities)
+        ways = goals - place[:, None] + 0.3 * pool.normal_pairs(count)
+        ways *= np.sqrt(np.square(velocities).sum(axis=0) / (np.square(ways).sum(axis=0) + 1e-9))
+        self._at_hand = np.where(pool.uniform(count) < _RETURN_SHARE * seen / (seen + 8), ways, velocities)
 
     def note(self, place: Floats, velocity: Floats, passed_s: float) -> bool:
         """The receiver is at `place` (2,), with `velocity` (2,). Whether that counts as moving."""
@@ -59,4 +65,5 @@ class Habits:
         if self._moved_s > _PLACE_EVERY_S:
             self._places[:, self._places_seen % _PLACES] = place
             self._places_seen, self._moved_s = self._places_seen + 1, 0.0
+            self._plan_turns(place)
         return True

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from ..support.arrays import Floats
-from .beam_map import BeamMap
+from .beam_map import BYTE, BeamMap
 from .following import Follower, drawn
 from .habits import Habits
 
 _PARTICLES = 1024
-_BOLDNESS, _CAUTION, _OUTAGE = 1.6, 0.1, 0.68
-"""A pattern's merit is its mean amplitude, plus deviations, less the chance that it is below the third."""
+_BOLDNESS = 1.5
+"""A pattern's merit is its mean amplitude, plus so many deviations."""
 
 # Events a second.
 _TURNS, _STARTS, _MIRRORINGS = 0.9, 0.3, 0.5
@@ -37,6 +37,9 @@ _LEFT_BEHIND = 1.5
 _TOO_STRONG = 2.0
 """Such a reading shows that a side lobe was followed, or that a long shadow has ended."""
 
+_WANDER_EVERY_S = 0.12
+_STARTLING = 0.25
+"""Only a reading that is off by this share calls for particles that have faded or shifted."""
 _OFF_THE_MAP = 0.2
 _WORRY, _RELIEF = 0.4, 0.67
 """How far a weak reading adds to the doubt, and a stronger one takes from it."""
@@ -57,7 +60,7 @@ class Elsewhere:
     def __init__(self, beams: BeamMap) -> None:
         cells = beams.coarse_cells(4)
         self._centres, self._cells_per_beam = beams.centres(cells), beams.cells_per_beam[:, None]
-        self._amplitudes = beams.amplitudes[cells].T.copy()
+        self._amplitudes = beams.amplitudes[cells].T * BYTE
         self._prior = (beams.prior[cells] / beams.prior[cells].sum()).astype(np.float32)
         self._chances, self._squared_beams = self._prior, np.zeros_like(self._prior)
 
@@ -97,11 +100,11 @@ class MapFollower(Follower):
         self._habits, self._elsewhere = Habits(self._pool), Elsewhere(beams)
         self._cells_per_beam = beams.cells_per_beam.astype(np.float32)[:, None]
         self._far_corner = np.array(beams.shape, np.float32)[:, None] - np.float32(0.01)
-        self._background = _LEAST_BACKGROUND
+        self._background, self._unwandered_s, self._unnoted_s = _LEAST_BACKGROUND, 0.0, 0.0
 
     def start(self, pattern: int, power_dbm: float, strongest_dbm: float | None) -> None:
         beams, state = self._map, self._state
-        own = beams.amplitudes[:, pattern].astype(float)
+        own = beams.amplitudes[:, pattern] * float(BYTE)
         self._cells = drawn((own / beams.peaks) ** 8 * own**2 * beams.prior, self._marks + 0.5 / _PARTICLES)
         state[:2] = beams.centres(self._cells)
         state[2:4] = self._habits.any_velocities(_PARTICLES)
@@ -132,39 +135,53 @@ class MapFollower(Follower):
         self._state[4], self._state[5] = clear_gain, (_NEW_GAIN_ERROR * clear_gain) ** 2
 
     def advance(self, passed_s: float) -> None:
-        self._weights /= self._weights.sum()
+        self._unwandered_s += passed_s
+        if self._unwandered_s >= _WANDER_EVERY_S:
+            self._wander(self._unwandered_s)
+            self._unwandered_s = 0.0
         self._turn(passed_s)
-        state, weights = self._one_in(32)
-        weights *= 32 * _SHIFTS * passed_s
-        state[:2] += 0.7 * self._pool.normal_pairs(len(weights)) * self._cells_per_beam
-        self._fade(_FADES * passed_s, _RECOVERIES * passed_s)
         if self._lost_s:
             self._leap(passed_s)
+        self._state[:2] += self._state[2:4] * (self._cells_per_beam * passed_s)
+        self._find_cells()
+
+    def _find_cells(self) -> None:
+        places = self._state[:2]
+        np.minimum(np.maximum(places, 0, out=places), self._far_corner, out=places)
+        whole = places.astype(np.intp)
+        self._cells = whole[1] * self._map.shape[0] + whole[0]
+
+    def _wander(self, passed_s: float) -> None:
+        """What changes so slowly that it need not be done at every reading."""
+        state, pool, root = self._state, self._pool, math.sqrt(passed_s)
+        within = (state[:2] > 0) & (state[:2] < self._far_corner)
+        state[2:4] *= within
+        self._weights[~(within[0] & within[1])] *= _OFF_THE_MAP
         if self._map.mirror is not None:
             self._mirror(self._map.mirror, passed_s)
-        state, pool, root = self._state, self._pool, math.sqrt(passed_s)
         speeds = np.abs(state[2]) + np.abs(state[3])
         state[2:4] += pool.normal_pairs(_PARTICLES) * (speeds * (_VELOCITY_WALK * root))
         jitter = pool.normal_pairs(_PARTICLES) * (speeds * (_PLACE_WALK[1] * root) + _PLACE_WALK[0] * root)
-        places = state[:2] + (state[2:4] * passed_s + jitter) * self._cells_per_beam
+        state[:2] += jitter * self._cells_per_beam
         state[5] += np.square(state[4] * (speeds * (_GAIN_WALK[1] * root) + _GAIN_WALK[0] * root))
-        np.minimum(np.maximum(places, 0), self._far_corner, out=state[:2])
-        within = (places >= 0) & (places <= self._far_corner)
-        state[2:4] *= within
-        self._weights[~(within[0] & within[1])] *= _OFF_THE_MAP
-        whole = state[:2].astype(np.intp)
-        self._cells = whole[1] * self._map.shape[0] + whole[0]
 
     def _turn(self, passed_s: float) -> None:
         state, weights = self._one_in(8)
-        starts, turns = (-8 * math.expm1(-rate * passed_s) for rate in (_STARTS, _TURNS))
-        weights *= np.where(state[2] == 0, starts, turns)
-        state[2:4] = self._habits.velocities_from(state[:2] / self._cells_per_beam)
+        starts, turns = -8 * math.expm1(-_STARTS * passed_s), -8 * math.expm1(-_TURNS * passed_s)
+        weights *= np.where(state[2], np.float32(turns), np.float32(starts))
+        state[2:4] = self._habits.turned_velocities(len(weights))
+
+    def _startle(self, passed_s: float) -> None:
+        self._fade(_FADES * passed_s, _RECOVERIES * passed_s)
+        state, weights = self._one_in(32)
+        weights *= 32 * _SHIFTS * passed_s
+        state[:2] += 0.7 * self._pool.normal_pairs(len(weights)) * self._cells_per_beam
+        self._find_cells()
 
     def _leap(self, passed_s: float) -> None:
         stride = 4 if self._doubt > 0.5 else 16
         state, weights = self._one_in(stride)
-        weights[:] = _LEAPS * self._doubt**2 * passed_s / len(weights)
+        weights[:] = self._weights.sum() * _LEAPS * self._doubt**2 * passed_s / len(weights)
         state[:2] = self._elsewhere.draw(self._marks[::stride] + self._pool.uniform(1) / len(weights))
         state[2:4] = self._habits.any_velocities(len(weights))
         state[4], state[5] = self._clear_gain, (_NEW_GAIN_ERROR * self._clear_gain) ** 2
@@ -182,9 +199,9 @@ class MapFollower(Follower):
     def choose(self) -> int:
         # A blocked receiver reads little through any pattern, so it has little say.
         asked = self._asked(self._weights * np.square(self._state[4]))
-        amplitudes = self._map.amplitudes.take(self._cells[asked], axis=0)
-        means, outages = self._evenly @ amplitudes, self._evenly @ (amplitudes < _OUTAGE)
-        deviations = np.sqrt(np.abs(self._evenly @ np.square(amplitudes, out=amplitudes) - np.square(means)))
+        amplitudes = self._map.amplitudes.take(self._cells.take(asked), axis=0) * BYTE
+        self._means = means = self._evenly.dot(amplitudes)
+        deviations = np.sqrt(np.abs(self._evenly.dot(np.square(amplitudes, out=amplitudes)) - means * means))
         self.best = int(means[: self._pattern_count].argmax())
         self._best_amplitude = self._gain * float(means[self.best])
         if self._checks_left:
@@ -192,13 +209,15 @@ class MapFollower(Follower):
             if len(nulls):
                 return int(nulls[self._pool.offset(len(nulls))])
             self._checks_left = 0
-        return int((means + _BOLDNESS * deviations - _CAUTION * outages).argmax())
+        return int((means + _BOLDNESS * deviations).argmax())
 
     def weigh(self, column: int, power_dbm: float, passed_s: float) -> bool:
         amplitude, clear_gain = self._amplitude(power_dbm), self._clear_gain
         if not (amplitude < (_TOO_STRONG + self._background) * clear_gain and clear_gain > 1e-4):
             return False
-        gains, mapped = self._state[4], self._map.amplitudes[:, column][self._cells]
+        if abs(amplitude - self._gain * self._means[column]) > _STARTLING * self._gain:
+            self._startle(passed_s)
+        gains, mapped = self._state[4], self._map.amplitudes[:, column][self._cells] * BYTE
         background = self._background * clear_gain
         errors = np.square(gains) * self._map.variances.take(self._cells) + (0.6 * background) ** 2
         surprise = self._update(amplitude, np.sqrt(np.square(gains * mapped) + background**2), mapped, errors)
