@@ -38,6 +38,7 @@ class Run(Plottable, Mapping[str, Any]):
             unfinished = (path / "scenario.toml").is_file()
             raise InputError(f"{path} holds no finished run" + "; resume it first" * unfinished)
         self.summary: dict[str, Any] = self._read("summary.json", json.loads)
+        """The content of summary.json."""
 
     def __getitem__(self, key: str) -> Any:
         return self.summary[key]
@@ -53,6 +54,7 @@ class Run(Plottable, Mapping[str, Any]):
 
     @cached_property
     def scenario(self) -> Scenario:
+        """Every value that was in force."""
         return load_scenario(self.path / "scenario.toml")
 
     @cached_property
@@ -88,6 +90,7 @@ class Run(Plottable, Mapping[str, Any]):
         return self.path / "model.onnx" if site is None else self.path / "sites" / f"{site}.onnx"
 
     def model(self, site: str | None = None) -> Classifier:
+        """The model of `site`, or else the fleet's, ready to run."""
         return Classifier.load(self.model_path(site))
 
     @cached_property
@@ -128,6 +131,9 @@ def run(
     """Train, export and test a fleet into `out`, by default a new folder under runs/.
 
     `changes` sets any of the scenario's keys, as in `{"training.step": 0.1}`.
+
+    `algorithm`, `strategies` and `channel` take a name, `FILE.py:NAME`, or the class or function itself. The
+    other arguments are the options of `risfleet run`.
     """
     if resume and out is None:
         raise InputError("to resume, give the run's folder as `out`")

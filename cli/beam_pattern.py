@@ -56,7 +56,17 @@ def pattern(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Measure a beam on a positioner, or read it from a table, and draw it over the simulated one."""
+    """Measure a beam on a positioner, or read it from a table, and draw it over the simulated one.
+
+    It gives each beam's direction, 3 dB width and side-lobe level, and saves each finished angle in
+    pattern.csv. The simulated receiver moves on an arc, by default at the beam's own elevation and in the
+    middle of the range of distances. With --turntable AZ, at angle t the receiver is at AZ − t, and the
+    transmitter at its azimuth + t. --ghz keeps the same patterns at each frequency, and tunes back at the
+    end.
+
+    A --table is read with the site's `layout` and `columns`, and a site with `data` and no board is drawn
+    from that data. It gets a simulated beam once the site has its `surface` and `patterns`.
+    """
     from ..fleet.bench.beam_patterns import Geometry, beams_json, steered_name
     from ..fleet.bench.beam_rig import Rig
     from ..fleet.run_folder import output_folder

@@ -18,7 +18,10 @@ app.add_typer(board_sim.app)
 
 @app.command("list")
 def list_(as_json: Json = False) -> None:
-    """List this computer's serial ports, and mark known boards. Opens none of them."""
+    """List this computer's serial ports, and mark known boards. Opens none of them.
+
+    Boards are known by their USB product string. Windows gives none, so there the USB ids suggest a board.
+    """
     from dataclasses import asdict
 
     from ..hil.drivers import list_ports
@@ -126,7 +129,13 @@ def infer(
     baud: Baud = None,
     as_json: Json = False,
 ) -> None:
-    """Have a board's model choose for each sample. Its pattern stays as it is."""
+    """Have a board's model choose for each sample. Its pattern stays as it is.
+
+    It needs no model file, since the board's image says how to scale features. It says how many samples had a
+    feature that was clipped. A choice is the index of the best score, or the model's own label if it has a
+    label table. An adaptive model's choice is what it would read next: indices past the codebook are its
+    probes, and the last means stop.
+    """
     from ..hil.drivers import find_driver
     from ..hil.smp_board import SmpBoard
     from ..support.errors import InputError
@@ -150,7 +159,10 @@ def rollback(
     baud: Baud = None,
     as_json: Json = False,
 ) -> None:
-    """Go back to the model that a flashed board ran before. Doing it twice undoes it."""
+    """Go back to the model that a flashed board ran before. Doing it twice undoes it.
+
+    The pattern stays. Once another upload has begun, the earlier model is gone and this fails.
+    """
     from contextlib import ExitStack
 
     from ..hil.flashing import open_for_models, roll_back

@@ -70,7 +70,9 @@ SlotKb = Annotated[
 
 @app.command()
 def sim(
-    board: Annotated[str, typer.Argument(metavar="BOARD", help="opensourceris, smp, qemu, or FILE.py:NAME.")],
+    board: Annotated[
+        str, typer.Argument(metavar="BOARD", help="opensourceris, openris, smp, qemu, or FILE.py:NAME.")
+    ],
     links: Links = None,
     tcp_ports: TcpPorts = None,
     baud: Baud = 0,
@@ -89,7 +91,18 @@ def sim(
     surface_fault: SurfaceFault = None,
     measurement_s: MeasurementS = 0.0,
 ) -> None:
-    """Run an emulated board, and a meter that reads it. It prints `ready PORT` once it answers."""
+    """Run an emulated board, and a meter that reads it. It prints `ready PORT` once it answers.
+
+    A site with `tiles` gets a board for each and one meter for all: repeat --link or --tcp row by row, or
+    give --tcp 0 once. Without --scenario, your own board takes the place of the board of `bench`.
+
+    `smp` and `qemu` can use each other's --flash file, which survives a kill. They have 16 × 16 elements of
+    one bit until a model arrives, or with --meter the site's surface. --surface 16x16x1 --slot-kb 64 stands
+    in for risfleet's firmware on the OpenSourceRIS board.
+
+    With --meter-fault, `max-hold` starts the meter in max-hold, `lag` returns each reading one late, and with
+    `deaf` no pattern has any effect.
+    """
     from ..firmware_sim.device import BoardKind
     from ..firmware_sim.emulator import Emulator
     from ..firmware_sim.faults import Faults

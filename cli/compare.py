@@ -58,7 +58,20 @@ def compare(
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run algorithms side by side, over seeds and settings; write tables and plots."""
+    """Run algorithms side by side, over seeds and settings; write tables and plots.
+
+    Each run gives the same figures as `risfleet run` with those values, and its seed changes the simulated
+    data too. All settings are validated first, and the limit is 10,000 runs. Each process holds all sites'
+    samples. --vary takes lists too, as in training.hidden=[64,32],[16].
+
+    --target counts exchanges, bytes and air time until the worst site has that accuracy and keeps it; by
+    default there are three targets under the best result. The global model is tested 40 times a run unless
+    training.evaluations is set, which is the resolution of those counts.
+
+    A folder that holds a run outside the new plan is refused, as is one made before a data file, your code or
+    risfleet's version changed. A run that fails stops no other: its setting gets no mean, the report says
+    why, and the exit status is 1. With --cluster, ten minutes without a worker end the command.
+    """
     from ..fleet.hosts.cluster import cluster_executor
     from ..fleet.overrides import parse_variations
     from ..fleet.studies.compare import compare as run_comparison

@@ -25,7 +25,12 @@ def controller(
     timeout_s: Timeout = 60.0,
     as_json: options.Json = False,
 ) -> None:
-    """Play the server, and test the first controller that connects."""
+    """Play the server, and test the first controller that connects.
+
+    It checks joining; every request; the loss, steps and dual at zero weights, which are known for any data;
+    repeatability; learning; malformed requests; a restarted server; heartbeats, if any work takes 10 s; and
+    stopping. The exit status is 1 if a check fails.
+    """
     if is_open:
         require_keys_or_open(keys, is_open)
     from ..fleet.conformance.controller import check_controller
@@ -54,7 +59,12 @@ def server(
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
-    """Play every site of SCENARIO, and test a server just started for it. This uses up its run."""
+    """Play every site of SCENARIO, and test a server just started for it. This uses up its run.
+
+    It checks joining and rejoining; malformed messages; another version; unknown sites; unknown and borrowed
+    keys; sites that do not fit; that bad, stale and repeated updates leave the model as it was; pings; and
+    the end of a run. The run needs at least 50 rounds. The exit status is 1 if a check fails.
+    """
     from ..fleet.conformance.server import check_server
 
     chosen = options.chosen_scenario(scenario, assignments)

@@ -73,7 +73,21 @@ def flash(
     baud: Baud = None,
     as_json: Json = False,
 ) -> None:
-    """Quantise a model, upload it, try it on each board, and only then confirm it."""
+    """Quantise a model, upload it, try it on each board, and only then confirm it.
+
+    Given a run's folder, it gives every smp board of the run's scenario its own site's model, and each tile
+    its own part of the patterns. No board is touched until every model has converted, and one board's failure
+    does not stop the others. A broken upload resumes if the board has kept its power, and an image that the
+    board already holds is not sent again.
+
+    --calibration takes an .npy file, or an .npz with `features`: at least 16 samples, and better a few
+    hundred. Half guide the rounding, and agreement is measured on the other half. Without it, samples are
+    simulated from the model's metadata, so the agreement is an estimate. An adaptive model agrees where int8
+    picks a reading that promises at least nine tenths as much.
+
+    --save-image needs no board. The graph of --save-reference takes `readings_cdbm` for a model with fixed
+    probes, and otherwise `levels`.
+    """
     from ..hil.flashing import mounted
     from ..models.conversion import convert
     from ..models.mounting import Mounting

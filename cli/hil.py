@@ -42,7 +42,22 @@ def collect(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Record sweeps into the site's `data` table, position by position. Run it again to resume."""
+    """Record sweeps into the site's `data` table, position by position. Run it again to resume.
+
+    A positioner is given each row of --positions, or else the sweep's index from 0. It must return only when
+    the receiver stands still, and --pause-s adds a wait after that. Unless a SCPI --move is a query, `*OPC?`
+    follows it, and then `*ESR?` if the positioner answers that; a refused move stops the recording.
+
+    The bench check lets a strong and a weak pattern take turns, for about 130 readings. It can miss a
+    carry-over that is rare, or slight beside the noise. It runs again after a sweep that is 6 dB weaker than
+    all before it, falls by 6 dB, or hardly stands out of the noise. If it then fails, the recording stops
+    without that sweep.
+
+    The pattern is read back after each reading, which is taken again if the pattern had changed. At the end
+    of a sweep, the strongest pattern of its first quarter is read again. If that has drifted by more than
+    --drift-limit-db and than noise explains, the sweep is taken once more; if it drifts again, it is kept
+    with a warning.
+    """
     from ..controller.collecting import Route
     from ..fleet.bench.collect import collect
     from ..fleet.bench.hardware import real_site
@@ -87,7 +102,13 @@ def export(
     site: RealSite = None,
     assignments: Assignments = None,
 ) -> None:
-    """Write recorded sweeps with their patterns, times, instruments and mounting as one file."""
+    """Write recorded sweeps with their patterns, times, instruments and mounting as one file.
+
+    A .csv file has a row for each reading, with its time and its pattern in hex, and a sweep's conditions
+    stand in its first row. The others hold `power_dbm` (sweeps × patterns), `pattern` and `states`; and for
+    each sweep `sweep`, `time`, `frequency_hz`, `position`, `drift_db` and `conditions_index`, which counts
+    from 0 into the JSON texts of `conditions`.
+    """
     from ..fleet.bench.hardware import real_site
     from ..hil.export import export_recording, read_recording
     from ..support.errors import InputError
@@ -127,7 +148,16 @@ def steer(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time."""
+    """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time.
+
+    `sweep` reads the whole codebook, and `bayes` chooses each reading from the earlier ones. `columns` starts
+    with all elements off, changes each column and keeps what is stronger. `elements` does so for each
+    element, whose effect must stand out of the noise, and `greedy` does both in turn.
+
+    `free` sets the strongest of all patterns, not just of the codebook. It measures every element as `hil
+    diagnose` does, unless 128 readings agree with the site's calibration, which shows that the receiver has
+    not moved.
+    """
     from ..fleet.bench.hardware import ON_BOARD, bench_steerer, open_bench, real_site
     from ..hil.patterns import as_hex, picture
     from ..models.runtime import Classifier

@@ -48,7 +48,13 @@ def serve(
     host_names: live.HostNames = None,
     as_json: options.Json = False,
 ) -> None:
-    """Be the parameter server for controllers that run elsewhere. It needs no site's data."""
+    """Be the parameter server for controllers that run elsewhere. It needs no site's data.
+
+    With --live the server runs until it is stopped, and trains when a site or the page asks.
+
+    On a finished folder, --resume adds the sites that were missing at the end and are now there, and replaces
+    no result. It also works on an empty folder. One folder takes one server at a time.
+    """
     require_keys_or_open(keys, is_open)
     from ..fleet.hosts.serve import serve as serve_fleet
 
@@ -96,7 +102,16 @@ def controller(
     assignments: options.Assignments = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each decision as a line of JSON.")] = False,
 ) -> None:
-    """Be one site's controller. It needs that site's data and key alone."""
+    """Be one site's controller. It needs that site's data and key alone.
+
+    Without --steer it takes part in one run, saves NAME.onnx in --out and exits. Under `serve --live` it
+    waits for the next training, and takes its model outside the rollout.
+
+    With --steer it prints its pattern each second, logs to log/NAME.csv in --out, and never exits by itself.
+    A second process takes part in each run that the server holds, with the data as it then is. Under a server
+    without --live, a model that passes the site's trial goes live at once. A site with no board steers its
+    simulation. With --pause-s as well, it sends no health, keeps no log and raises no alarm.
+    """
     from ..fleet.hosts.remote_site import steer_and_take_part, take_part
 
     chosen = options.chosen_scenario(scenario, assignments, seed)
@@ -134,7 +149,11 @@ def rollback(
     site: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if DIR holds several.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Take a controller back to its previous model, even while it runs. Doing it again undoes it."""
+    """Take a controller back to its previous model, even while it runs. Doing it again undoes it.
+
+    A running controller follows at its next decision, as it does if you copy a run's sites/NAME.onnx over its
+    model.
+    """
     from ..controller.kept_models import roll_back
 
     name = roll_back(models, site)

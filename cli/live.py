@@ -55,7 +55,12 @@ def live(
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
-    """Operate a fleet: hold every link, raise alarms, learn, and show it all on a web page."""
+    """Operate a fleet: hold every link, raise alarms, learn, and show it all on a web page.
+
+    With --fast the clock stands still while the fleet trains, and the same seed gives the same figures. If
+    port 8642 is taken, the page gets another. Simulated sites have a process each up to 16, or with --fast
+    one for each core, and real sites always have their own. No process outlives the command.
+    """
     from ..fleet.run_folder import output_folder
     from ..live.launch import live as operate
 

@@ -60,7 +60,17 @@ def check(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Check a board and, with a scenario, its elements, gain and beams. Its pattern is put back."""
+    """Check a board and, with a scenario, its elements, gain and beams. Its pattern is put back.
+
+    The board's own checks are these. identity: it answers, and alike twice. read-back: no uniform or random
+    pattern reads back wrongly three times in a row. walking bits: each bit of each element can be set and
+    cleared by itself. junk: binary bytes, half a command and an overlong line neither change the pattern nor
+    silence the board. latency: the median pattern is within the limit. link: at most a tenth of the patterns
+    need a retry. restore: the first pattern can be set again.
+
+    Nothing is stored on the board. If it has no read-back, the checks that need one are skipped, and every
+    element is left in state 0. The exit status is 1 if a check fails.
+    """
     from ..support.checks import CheckResult, write_junit
 
     run: Checks
@@ -125,7 +135,18 @@ def diagnose(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Find dead elements, and each one's gain and phase, from power readings. Keep the receiver still."""
+    """Find dead elements, and each one's gain and phase, from power readings. Keep the receiver still.
+
+    It takes up to 8 readings an element and at least 1,024 by default, and fewer if the signal is strong.
+    Readings times elements may be 50 million, so the default allows 2,500 elements. The exit status is 1 if
+    an element is dead or there is no answer.
+
+    --json has `dead` and `unclear`, as indices row by row from 0; an unclear element lies in a null of the
+    room, or looks weak but not surely dead. `failed_groups` names rows, columns, tiles and registers.
+    `gain_db` and `phase_deg` hold each element against a flawless one, with `phase_sign_known`. `separation`
+    is the standard deviations between a dead and a working element, of which an answer needs 3.5. It also has
+    `readings`, `passed`, `verdict`, and `problem`, which is null or says why there is no answer.
+    """
     from ..fleet.bench.diagnosis import CountingMeter, calibration_path, diagnose_site, diagnosis_strategy
     from ..fleet.bench.hardware import bench_conditions, open_bench, pattern_kept, real_site
     from ..fleet.run_folder import output_folder

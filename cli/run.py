@@ -38,7 +38,16 @@ def run(
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a fleet on this machine, export its models and test them."""
+    """Train a fleet on this machine, export its models and test them.
+
+    On one kind of machine, the same seed gives a byte-identical model.onnx, whatever --processes is. By
+    default there is a process for each core and at least four, but no more than there are sites. They are
+    forked on Linux and spawned elsewhere; RISFLEET_START_METHOD=spawn forces the latter.
+
+    The server listens on loopback, and admits only the controllers that it started, each by a password made
+    for the run. If a controller dies or falls silent, the run ends and names it, and --resume goes on from
+    there. No process outlives the run.
+    """
     from ..fleet.run import run as run_fleet
     from ..fleet.run_folder import output_folder
 
@@ -94,7 +103,11 @@ def evaluate(
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a model on a site's test samples, beside the baselines."""
+    """Score a model on a site's test samples, beside the baselines.
+
+    The samples are those that `run` holds out at that site and seed, and every baseline but `alone` is tested
+    on them. A model that was trained for other patterns is refused.
+    """
     from ..fleet.evaluation import evaluate as evaluate_model
     from ..reports.summary_text import score_section
     from .tables import print_tables

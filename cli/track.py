@@ -31,7 +31,12 @@ def track(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Find the receiver and follow it, with probes that still carry the link. It needs no training."""
+    """Find the receiver and follow it, with probes that still carry the link. It needs no training.
+
+    Ctrl-C or SIGTERM ends it with exit status 0, and the best pattern stays set. The first readings must rise
+    and fall, so a meter in max-hold is refused. --json prints `readings`, `seconds`, the mean `power_dbm`,
+    `tracking_share` and `pattern` at the end, in place of a line each second.
+    """
     from ..fleet.bench.hardware import real_site
     from ..live.bench_tracking import track_bench
     from ..support.errors import Interrupted

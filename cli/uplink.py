@@ -134,6 +134,15 @@ def plan(
 
     A draw with no secure plan is reported with the constraint that failed. If no draw has one, the exit
     status is 1.
+
+    The baselines are the paper's: `fba` has equal shares, `rds` a selection drawn uniformly from those that
+    meet the convergence bound, and `random-phases` random phases. An agent needs no torch, keeps the baseline
+    that it was trained with, and has its phases rounded by --bits.
+
+    --json prints `format`, `strict` and `plans`. Each plan has `feasible`; `x`, which is 1 for a device that
+    uploads and 0 for one that jams; `b`, the shares of the band; `theta`, the phases in radians; `latency_s`;
+    `secret_fraction`; and `failed`, which says how each broken constraint is broken. The figures of an
+    infeasible plan are null. On estimates it also lists the redundancy, in bit/s for each hertz.
     """
     from ..uplink.channel_files import read_channels
     from ..uplink.model import Problem
@@ -184,7 +193,22 @@ def train(
     changes: Changes = None,
     seed: Seed = 0,
 ) -> None:
-    """Train the paper's TD3 or DDPG agent, and export its actor to ONNX. Needs risfleet[torch]."""
+    """Train the paper's TD3 or DDPG agent, and export its actor to ONNX. Needs risfleet[torch].
+
+    From the paper come the actor (64 × 64), the critics (512 × 512), the learning rates, the discount of
+    0.99, τ = 0.001, the batch, the buffer of 10,000, and the state (18), action (19) and reward (20, 21).
+
+    Our choices are episodes of 100 steps, 1,000 random steps first, and exploration noise of 0.1. A device
+    uploads if its action is above 0, shares are a softmax over participants, and θ = π(action + 1). The
+    reward is −min(T, 5), less 5 for each broken constraint. A channel in the state keeps its phase, with its
+    size on a log scale. Targets use the next state and action, which the paper's (23) misprints.
+
+    Two choices favour the agent: the actor that is kept is the one after the best ten episodes in a row, and
+    a plan is the best of ten steps on the same channels.
+
+    The ONNX file maps states (n, 1 + 2K) to actions (n, 2K + M), so it fits only that K and M. Its metadata
+    holds the settings and each episode's reward.
+    """
     from ..support.files import write_atomically
     from ..uplink.agent import AgentSettings
     from ..uplink.channel_files import read_channels
@@ -238,7 +262,11 @@ def compare(
         int | None, typer.Option(metavar="P", min=1, help="Agents to train at a time. Default: one a core.")
     ] = None,
 ) -> None:
-    """Measure the solver, TD3, DDPG and the baselines side by side, and draw the paper's figures 2 to 4."""
+    """Measure the solver, TD3, DDPG and the baselines side by side, and draw the paper's figures 2 to 4.
+
+    The numbers go to comparison.json, the solver's first. It then trains 16 agents, and 4 more for each of
+    --seeds, into agents/. After Ctrl-C, the same command goes on.
+    """
     from ..fleet.secure_uplink.compare import compare_planners, comparison_lines
     from ..uplink.agent import AgentSettings
     from ..uplink.comparison import Comparison

@@ -67,13 +67,23 @@ SiteName = Annotated[str, AfterValidator(_usable_as_file_name)]
 
 
 class EvaluationSettings(Settings):
-    """How a site's own data is split. A simulated site draws its test samples anew."""
+    """How a site's own data is split, and what is tested. A simulated site draws new test samples."""
 
     split: Literal["ranges", "random", "groups"] = "ranges"
+    """`ranges` cuts the positions into at most 15 ranges and holds out whole ones. They run along the
+    coordinate that takes the most values, or along the order of an array's samples. `random` holds out single
+    samples. `groups` holds out whole days, drives or regions, and is implied by `group_by` or `hold_out`.
+    """
     group_by: str | None = None
-    """The column or array that names each sample's day, drive or region; or "file"."""
+    """The column or array that names each sample's day, drive or region; or `"file"`. By default, the first
+    that is named like a group.
+    """
     hold_out: GroupNames | None = None
+    """The groups to test on, as `["tuesday"]` or by site as `{ lab = [3, 7] }`. A file's name has no ending
+    here. By default the seed chooses.
+    """
     test_share: float = Field(default=0.2, gt=0, lt=1)
+    """The share of the ranges, samples or groups that is held out."""
     train_limit: int | None = Field(default=None, ge=2, le=MAX_SAMPLES)
     """Train on at most this many of the other samples, drawn at random. The test samples stay the same."""
     strategies: Annotated[tuple[CodeReference, ...], BeforeValidator(as_list)] = Field(
@@ -99,22 +109,40 @@ class SiteSettings(Settings):
     """A site is simulated unless it has `data`: a sweep table, a channel file, or features with `labels`."""
 
     name: SiteName
+    """It also names the site's model file, so it must be a valid file name on every system."""
     surface: SurfaceSettings | None = None
+    """A board's name, such as `"opensourceris"`, or a table. Needed unless the data is a table or features.
+    """
     transmitter_azimuth_deg: Angle = 0.0
+    """From broadside; positive is to the right, seen from the front."""
     patterns: FilePath | None = None
+    """A file with the site's own codebook, in place of `[codebook]`."""
     train_samples: int = Field(default=4000, ge=1, le=MAX_SAMPLES)
+    """How many a simulated site draws for training."""
     test_samples: int = Field(default=2000, ge=1, le=MAX_SAMPLES)
+    """How many it draws for testing."""
     impairments: ImpairmentSettings = Field(default_factory=ImpairmentSettings)
+    """Flaws of a simulated site."""
     room: RoomSettings | None = None
+    """A room's name, or a table. On a site with `data`, only the emulated meter uses it."""
     motion: MotionSettings | None = None
-    """For a real site, these two describe the emulated meter that stands in for its bench."""
+    """How the simulated receiver moves."""
     data: DataFiles | None = None
+    """A file, a list of files or a glob."""
     layout: Layout = "long"
+    """Whether a table has a row for each reading, each sweep or each pattern."""
     columns: ColumnRoles | None = None
+    """The role of each column, by heading or from the left, where it cannot be worked out."""
     labels: FilePath | None = None
+    """An `.npy` file with the class of each sample of ready-made features."""
     board: BoardSettings | None = None
+    """The site's real board or boards."""
     meter: MeterSettings | None = None
+    """The site's real power meter."""
     calibration: FilePath | None = None
+    """The file of `hil diagnose --save`, which corrects the codebook and the drawing for each element's
+    flaws. By default it lies beside a bench's `data`.
+    """
 
     @property
     def source(self) -> Source:

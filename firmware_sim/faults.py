@@ -27,8 +27,11 @@ class Faults(Settings):
     unplug: Chance = 0.0
     """The port vanishes for `unplug_s`, and the board restarts."""
     late_s: float = Field(default=0.3, ge=0, le=60)
+    """How late a late line comes."""
     unplug_s: float = Field(default=1.0, ge=0, le=3600)
+    """How long the port stays away."""
     seed: int = 0
+    """Picks the random sequence."""
 
     @classmethod
     def from_options(cls, options: Iterable[str]) -> Self:

@@ -24,20 +24,28 @@ def _whole_number(value: Any) -> Any:
 
 
 class SurfaceFaults(Settings):
+    """Faults that only the meter can show. Elements, rows, columns and registers may be repeated."""
+
     stuck: Chance = 0.0
     """The share of elements that are stuck, each in a state of its own."""
     element: tuple[NonNegativeInt, ...] = ()
     """Dead ones, counted row by row from 0. They stay in state 0."""
     row: tuple[PositiveInt, ...] = ()
+    """A dead row, counted from 1."""
     column: tuple[PositiveInt, ...] = ()
+    """A dead column, counted from 1."""
     shift_register: tuple[PositiveInt, ...] = ()
+    """A dead register, counted from 1."""
     rotation_deg: Annotated[Rotation, BeforeValidator(_whole_number)] = 0
     """How far the surface is turned clockwise from where the scenario has it."""
     mirrored: bool = False
+    """The surface counts its columns from the other side than the scenario says."""
     gain_db: float = Field(default=0.0, ge=-60, le=20)
-    """Of the signal. The meter's noise stays."""
+    """The signal changes by this much. The meter's noise stays."""
     phase_error_deg: float = Field(default=0.0, ge=0, le=180)
+    """Each element's phase errs, with this standard deviation."""
     seed: int = 0
+    """Picks the stuck elements."""
 
     @classmethod
     def from_options(cls, options: Iterable[str]) -> Self:

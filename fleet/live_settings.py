@@ -6,10 +6,12 @@ from ..support.settings import Settings
 
 
 class LiveSettings(Settings):
+    """When an operating site raises an alarm, and how it learns."""
+
     lost_db: float = Field(default=10.0, gt=0, le=100)
     """A link is down while every reading lies this far below its usual level."""
     lost_after_s: float = Field(default=5.0, gt=0, le=1e6)
-    """Longer than someone takes to walk through the beam."""
+    """How long it must be down for an alarm: longer than someone takes to walk through the beam."""
     silent_after_s: float = Field(default=5.0, gt=0, le=1e6)
     """How long a board or a meter may take to answer."""
     sweeps: int = Field(default=10, ge=5, le=10_000)
@@ -21,4 +23,4 @@ class LiveSettings(Settings):
     probation_s: float = Field(default=30.0, ge=1, le=1e6)
     """How long a new model is watched in service before the next sites get theirs."""
     log_mb: float = Field(default=100.0, ge=0.01, le=1e6)
-    """The most that one site's log may hold."""
+    """The most that one site's log may hold; 100 MB last about 12 hours at 33 ms a reading."""

@@ -27,10 +27,12 @@ _OBSERVATIONS = {
 
 
 class Scenario(Settings):
-    """Make one with `load_scenario`, which fills in the recipe's values."""
+    """Every setting of a run. Make one with `load_scenario`, which fills in the recipe's values."""
 
     format: Literal[1] = 1
+    """The version of the file's format."""
     seed: int = Field(default=0, ge=0, lt=2**63)
+    """Fixes every random choice, those of the simulated data too."""
     site: tuple[SiteSettings, ...] = Field(max_length=MAX_SITES)
     radio: RadioSettings = Field(default_factory=RadioSettings)
     codebook: CodebookSettings = Field(default_factory=CodebookSettings)
@@ -75,6 +77,7 @@ class Scenario(Settings):
 
     @property
     def names(self) -> list[str]:
+        """The sites' names, in the scenario's order."""
         return [site.name for site in self.site]
 
     def sites(self) -> list[Site]:
@@ -93,6 +96,7 @@ class Scenario(Settings):
         ]
 
     def site_named(self, name: str) -> Site:
+        """All that the site's controller takes from the scenario. Its `link()` simulates it."""
         if name not in self.names:
             raise InputError(f"the scenario has no site {name!r}; {suggestion(name, self.names)}")
         return self.sites()[self.names.index(name)]

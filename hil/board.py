@@ -127,7 +127,17 @@ class Board(Closable, ABC):
         return None
 
     def set_pattern(self, states: States, *, read_back: bool | None = None) -> None:
-        """Give each element its state, row by row. Returns once the pattern is in force, or raises."""
+        """Give each element its state, row by row. Returns once the pattern is in force, or raises.
+
+        A lost or cut command is sent again, after a wait that follows the link's round trip, from 30 ms to 2
+        s. After any fault a harmless query is answered first, so a late acknowledgement cannot pass for a
+        later one. A board that was reset gets its pattern again at the next exchange; an idle driver does not
+        watch it.
+
+        After a pulled cable the port is reopened. The adapter is followed to a new name by its USB serial
+        number, or by its USB socket if twins share that number, and a board with another serial number is
+        refused. If nothing helps for `patience_s`, it raises `HardwareError`.
+        """
         flat = checked_states(states, self.info.rows, self.info.columns, self.info.state_count)
         self.wanted = None
         self.retry(lambda: self._put(flat, self.read_back if read_back is None else read_back))
@@ -163,6 +173,8 @@ class Board(Closable, ABC):
 
         The time allowed follows the link's round trips, so a lost reply costs little on a fast link.
         Lines end in LF or CRLF. Without `ended`, the reply counts even if no line ending follows it.
+
+        With no such reply in time, it raises `LinkFault`.
         """
         wanted = re.compile(b"(?:%s)\r?$" % reply)
         started = time.monotonic()

@@ -29,6 +29,8 @@ _MAX_STEPS = 20
 
 @dataclass(frozen=True)
 class Flashed:
+    """A model that a board has confirmed: the board's `port`, and its name as `board`."""
+
     port: str
     board: str
     uploaded_bytes: int

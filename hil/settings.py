@@ -29,20 +29,26 @@ class TileSettings(Mounting):
     """One of several boards that make up a surface."""
 
     port: str = Field(min_length=1)
+    """This board's port."""
 
 
 class BoardSettings(Settings):
-    """`[site.board]`: one board on `port`, or several as `tiles`."""
+    """One board on `port`, or several as `tiles`."""
 
     port: str | None = Field(default=None, min_length=1)
+    """A device path, `COM5`, `socket://HOST:PORT` or `rfc2217://HOST:PORT`."""
     driver: CodeReference = "opensourceris"
+    """An installed driver, or your own as `FILE.py:CLASS`. A `surface` that names a board sets it."""
     baud: int | None = Field(default=None, ge=300, le=12_000_000)
+    """The line's speed, if not the driver's own."""
     rotation_deg: Rotation = 0
     """How far the board is turned clockwise, seen from the front."""
     mirrored: bool = False
     """The board counts its columns from the right."""
     tiles: tuple[TileSettings, ...] = ()
+    """Boards that abut with no gap, and are set at the same time."""
     read_back: bool = True
+    """Check each pattern by reading it back. Without that it is twice as fast, but misses garbled digits."""
     patience_s: float = Field(default=10.0, gt=0, le=3600)
     """How long to retry, and to wait for an unplugged board."""
 
@@ -86,24 +92,38 @@ class BoardSettings(Settings):
 
 
 class MeterSettings(Settings):
-    """`[site.meter]`: a SCPI instrument at `resource`, or a Python `function` that returns the power."""
+    """A SCPI instrument at `resource`, or a Python `function` that returns the power."""
 
     resource: str | None = Field(default=None, min_length=1)
-    """A VISA resource, such as `TCPIP::analyser.lab::5025::SOCKET`."""
+    """A VISA resource, such as `TCPIP::analyser.lab::5025::SOCKET`. One on USB needs the system's libusb."""
     setup: Commands = ()
-    """Sent once, on connecting."""
+    """Sent once, on connecting. End with `"SYST:ERR?"` to have a mistyped command reported; `*CLS` then goes
+    first.
+    """
     each_reading: Commands = ()
-    """Sent before each query, to re-arm, trigger and wait."""
+    """Sent before each query, to re-arm, trigger and wait. Answers to queries are awaited, and `*OPC?` is
+    asked until it gives 1.
+    """
     query: str | None = Field(default=None, min_length=1)
-    """Returns one value, or a trace whose peak is taken."""
+    """Returns one value, or an ASCII trace whose peak is taken. A network analyser's pairs of a value and a
+    zero are understood.
+    """
     visa_library: str = "@py"
+    """`@py` is pyvisa-py. Give `@ivi` or a path for a vendor's library."""
     baud: int | None = Field(default=None, ge=300, le=12_000_000)
-    """For a serial resource. VISA's own is 9600."""
+    """For a serial resource, such as `ASRL/dev/ttyUSB0::INSTR`. VISA's own is 9600."""
     line_ending: Annotated[LineEnding, BeforeValidator(_ending_by_name)] = "\n"
-    """What ends each command. Answers may end in LF, CR or both."""
+    """What ends each command; also written `"lf"`, `"crlf"` or `"cr"`. Answers may end in any of them."""
     timeout_s: float = Field(default=5.0, gt=0, le=3600)
+    """The longest wait for a SCPI answer. Once the meter has worked, a failed reading is tried once more on a
+    new connection.
+    """
     function: CodeReference | None = None
+    """`FILE.py:NAME` or `MODULE:NAME`. It takes no arguments, and returns a number or an array whose peak is
+    taken.
+    """
     unit: Literal["dBm", "mW", "W"] = "dBm"
+    """What the meter returns."""
     settle_s: float = Field(default=0.0, ge=0, le=60)
     """The wait between setting a pattern and reading."""
     averages: int = Field(default=1, ge=1, le=10_000)

@@ -145,12 +145,19 @@ class SmpBoard(Board):
         return self._rank(Command.INFER, model, levels, top)
 
     def decide(self, model: StoredModel, readings_dbm: ArrayLike, top: int = MAX_GUESSES) -> Ranking:
-        """From one reading for each probe, the board sets its best guess and returns the `top` best."""
+        """From one reading for each probe, the board sets its best guess and returns the `top` best.
+
+        Probe k is set by `set_stored_pattern(model, model.notes.classes + k)`. Read the `guesses` as checks
+        with `top=model.notes.checks`.
+        """
         readings_cdbm, self.wanted = in_cdbm(readings_dbm), None
         return self._rank(Command.DECIDE, model, readings_cdbm, top)
 
     def steer(self, model: StoredModel, count: int = 0, last_dbm: float = 0.0) -> SearchStep:
-        """Begin a search, or give it its `count`-th reading. The board sets the next pattern by itself."""
+        """Begin a search, or give it its `count`-th reading. The board sets the next pattern by itself.
+
+        Read the step's `row`, which the board has set, and pass the reading on until the step is `done`.
+        """
         reading = (
             {"x": in_cdbm(last_dbm).astype("<i2").tobytes()} if count else {"checks": model.notes.checks}
         )

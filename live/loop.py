@@ -46,6 +46,7 @@ class SteeringLoop:
 
     @property
     def score(self) -> LinkScore | None:
+        """The mean `loss_db` and the `outage_share` so far; None unless the link is simulated."""
         return self.link.score
 
     def step(self) -> Step:

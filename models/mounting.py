@@ -17,7 +17,9 @@ class Mounting(Settings):
     """One board's place in a surface. Seen from the front, row 1, column 1 is top left."""
 
     row: int = Field(default=1, ge=1, le=16)
+    """The board's row among the tiles, from the top."""
     column: int = Field(default=1, ge=1, le=16)
+    """Its column, from the left."""
     rotation_deg: Rotation = 0
     """How far the board is turned clockwise, seen from the front."""
     mirrored: bool = False

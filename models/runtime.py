@@ -36,7 +36,10 @@ def open_session(model: bytes | Path, source: str = "the model") -> Any:
 
 
 class Classifier:
-    """A model that risfleet exported, ready to run."""
+    """A model that risfleet exported, ready to run.
+
+    Its `card` holds the file's metadata, such as the site's patterns as `card.codebook` (C, Q).
+    """
 
     def __init__(self, model: bytes, source: str = "the model") -> None:
         self._session = open_session(model, source)
@@ -48,6 +51,7 @@ class Classifier:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
+        """Read an ONNX file that a run wrote."""
         return cls(read_bytes(Path(path), MAX_MODEL_BYTES), str(path))
 
     def scores(self, features: Floats) -> Floats:

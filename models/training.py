@@ -88,13 +88,17 @@ class Schedule(Settings):
     """The number of rounds, and the step size, momentum and noise in them."""
 
     rounds: int = Field(ge=0, le=1_000_000)
+    """How many rounds of `local_steps` to take."""
     step: float = Field(gt=0, le=100)
     """α, the size of a local step."""
     decay: Literal["none", "cosine"]
+    """How the step falls over the rounds."""
     momentum: float = Field(ge=0, lt=1)
     """Nesterov momentum on each round's change of the model."""
     jitter: float = Field(ge=0, le=100)
-    """The standard deviation of noise on the training features, for 500 examples. More examples get less."""
+    """Noise on the training features of n examples has the standard deviation jitter·(500/n)^⅓. For an
+    adaptive model it blurs the readings of a practice search, by about this many dB for a strong beam.
+    """
 
     def step_at(self, round_number: int) -> float:
         """The step of a round, counted from 1."""
@@ -116,9 +120,12 @@ class Schedule(Settings):
 
 
 class FineTuning(Schedule):
-    """How a site makes the global model its own."""
+    """How each site makes the global model its own, after the last round."""
 
     passes: float = Field(gt=0)
     """The rounds are cut to this many passes over the site's examples, so that a few are not overfitted."""
     simulated_sweeps: int = Field(ge=0, le=1_000_000)
-    """Sweeps that a site with a known surface may add from a simulation of itself."""
+    """The size of the twin: sweeps that a site with a `surface` may add from a simulation of itself. `tuned`
+    sets 20,000 with `start_from`, for a site with both `data` and a `surface`, and for an adaptive model with
+    fewer than four simulated sweeps a pattern.
+    """

@@ -26,15 +26,20 @@ class QuorumMissedError(Exception):
 
 @dataclass(frozen=True)
 class Round:
+    """What the server knows in one round. `weights` is the global model, as one flat float32 vector."""
+
     number: int
+    """Counted from 1."""
     weights: Floats
     step: float
+    """α, after its decay."""
     jitter: float
     sites: Sequence[int]
     """Who trains. A site that stands here twice counts twice."""
     present: Indices
     """Everyone who could be asked."""
     rng: np.random.Generator
+    """The round's random numbers. With no other source, a run repeats exactly."""
     samples: Indices
     """Every site's count of training samples; 0 until it has first joined."""
     by_samples: bool = False
@@ -54,7 +59,16 @@ class Round:
         return average(vectors, self.shares[sites] if self.by_samples else None)
 
     def train(self, **options: Any) -> Train:
-        """The request for this round's local steps."""
+        """The request for τ local steps from `weights`. Its reply has the site's new `weights`.
+
+        Keywords replace `weights`, `step` or `jitter`. With `report_loss=True` the reply also has the first
+        batch's `loss`, from before the steps, and with `snapshot_step=t` a `snapshot` of the weights after t
+        steps.
+
+        The dicts `numbers` and `vectors` go to `train_locally`. `returns={"name": length}` asks it for
+        vectors, which arrive as the reply's `vectors`. They are charged to the uplink, and those as long as
+        the weights are compressed like them.
+        """
         usual: dict[str, Any] = {
             "round": self.number,
             "weights": self.weights,
@@ -73,11 +87,13 @@ class Algorithm(ABC):
 
     def __init__(self, settings: TrainingSettings, site_count: int) -> None:
         self.settings = settings
+        """The `[training]` table. Its `options` hold your own values."""
         self.state: Floats = np.full(site_count, 1 / site_count)
+        """An array of any shape, by default 1/N for each site. It may be sized in the first round."""
 
     @property
     def duals(self) -> Floats:
-        """λ, on the simplex."""
+        """λ, one number for each site, which sum to 1. Reports show them."""
         return self.state
 
     def draw(self, present: Indices, count: int, rng: np.random.Generator) -> list[int]:
@@ -87,7 +103,11 @@ class Algorithm(ABC):
 
     @abstractmethod
     def run(self, round: Round) -> Exchanges[Floats]:
-        """Return the trained weights. Change `state` only after the last exchange: a round may be retried."""
+        """Return the trained weights. Change `state` only after the last exchange: a round may be retried.
+
+        Each `yield` sends a request to each site's index, and receives the checked replies in site order. On
+        separate hosts some may be missing. The server applies `training.momentum` to the result.
+        """
 
 
 def average(vectors: Sequence[Floats], shares: Floats | None = None) -> Floats:

@@ -10,7 +10,11 @@ from .messages import Train
 
 
 class LocalRound:
-    """Every vector is laid out like the model's weights. Nothing here outlives the request."""
+    """A site's half of a round. It holds the round's `number` and its `step` α.
+
+    Every vector is laid out like the model's weights. Nothing here outlives the request. Changes to a
+    network's buffers and frozen weights are ignored.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,9 @@ class LocalRound:
         self.weights = request.weights.copy()
         """Train these: they go back to the server."""
         self.numbers: Mapping[str, float] = request.numbers or {}
+        """As given to `Round.train`."""
         self.vectors: Mapping[str, Floats] = request.vectors or {}
+        """As given to `Round.train`."""
         self.rng = rng
         """Keyed by the seed, the site and the round."""
         self.snapshot: Floats | None = None

@@ -142,7 +142,18 @@ def draw_channels(
     receivers: Floats,
     rng: np.random.Generator,
 ) -> Channels:
-    """One sample for each of `receivers` (n, 3). Phases and scatterers are new for each."""
+    """One sample for each of `receivers` (n, 3): azimuth and elevation in degrees, and distance in metres.
+
+    g = √(G·L)·exp(jη)·Ω, with η uniform. h has the same form, plus (1/S)·Σ γ·√(G·L)·Ω over S scatterers with
+    γ ~ CN(0, 1). Phases and scatterers are new for each sample. At azimuth a, elevation b and distance d, an
+    element x and y wavelengths from the centre has the response Ω = exp(j2π(x·sin a·cos b + y·sin b)) and the
+    gain G = 2(2q + 1)·cos(b)^2q, with q = 0.285. The path gain is L = (λ/4π)²·d^−n.
+
+    Subcarriers are the centres of K equal parts of the band. Each path is delayed by its length and Ω follows
+    the frequency, so beams squint; path gains and the elements' states stay the carrier's. A scattered path
+    leaves the line of antennas at a uniform angle. With spherical waves, each antenna has its own length to
+    each element.
+    """
     count = len(receivers)
     sight = line_of_sight(radio, panel, transmitter_azimuth_deg, receivers)
     h_turn, g_turn = phasor(rng.uniform(0, 2 * np.pi, (2, count)).astype(np.float32))

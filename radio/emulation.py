@@ -85,6 +85,7 @@ class SimulatedBench:
         self.move_receiver(0.0, 0.0, sum(link.radio.receiver_distance_m) / 2)
 
     def move_receiver(self, azimuth_deg: float, elevation_deg: float, distance_m: float) -> None:
+        """Put the receiver there. Its angles are angles of reflection."""
         self._room_rng = copy.deepcopy(self._rng)
         self._channel = self._link.draw(np.array([[azimuth_deg, elevation_deg, distance_m]]), self._rng)
 
@@ -93,9 +94,11 @@ class SimulatedBench:
         self._link, self._channel = link, link.draw(np.array([receiver]), copy.deepcopy(self._room_rng))
 
     def set_pattern(self, states: States) -> None:
+        """Give each element its state: (Q,), row by row."""
         self._reflection = self._link.reflection(states[None])
 
     def read_dbm(self) -> float:
+        """One reading through that pattern, with its noise."""
         return float(self._link.read_dbm(self._channel.fields(self._reflection), self._rng)[0, 0])
 
     def noise_free_dbm(self) -> float:

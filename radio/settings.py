@@ -28,30 +28,49 @@ type DistanceRange = Annotated[tuple[Distance, Distance], AfterValidator(ascendi
 
 
 class RadioSettings(Settings):
-    """The link that every simulated site shares. Receivers and scatterers are uniform over their ranges."""
+    """The link that every simulated site shares. Receivers and scatterers are uniform over their ranges.
+
+    A real site plans its beams and probes from the frequency, the transmitter and the receiver's ranges.
+    """
 
     frequency_hz: float = Field(default=28e9, ge=1e6, le=1e13)
+    """The carrier."""
     subcarriers: int = Field(default=1, ge=1, le=4096)
     """They share `bandwidth_hz` evenly, round `frequency_hz`."""
     antennas: int = Field(default=1, ge=1, le=256)
     """The transmitter's, in a level line that faces the surface."""
     antenna_pitch_wavelengths: float = Field(default=0.5, gt=0, le=1000)
+    """The distance between those antennas."""
     waves: Literal["plane", "spherical"] = "plane"
+    """`spherical` is for the near field. Scatterers stay plane waves."""
     path_loss_exponent: float = Field(default=1.73, ge=0, le=6)
+    """n in the path gain (λ/4π)²·d^−n."""
     transmitter_distance_m: Distance = 20.0
+    """From the surface's centre."""
     transmitter_elevation_deg: Angle = 0.0
+    """From broadside; positive is above."""
     scatterers: int = Field(default=10, ge=0, le=1000)
+    """How many stand round the transmitter."""
     scatterer_spread_deg: float = Field(default=15.0, ge=0, le=90)
+    """Their spread round its direction, in both angles."""
     scatterer_path_m: DistanceRange = (21.0, 30.0)
+    """The range of their paths' lengths."""
     receiver_distance_m: DistanceRange = (2.0, 5.0)
+    """The range of the receiver's distance."""
     receiver_azimuth_deg: AngleRange = (-20.0, 20.0)
+    """The range of its azimuth, as an angle of reflection."""
     receiver_elevation_deg: AngleRange = (-3.0, 3.0)
+    """The range of its elevation, likewise."""
     reading_noise_db: float = Field(default=-35.0, ge=-200, le=40)
+    """Complex noise on each power reading, against the reference power."""
     transmit_power_dbm: float = Field(default=30.0, ge=-100, le=100)
+    """Sets the received power and the rate. A table's readings are taken as received powers."""
     bandwidth_hz: PositiveFloat = 20e6
+    """For the rate, and for the subcarriers."""
     noise_dbm_per_hz: float = Field(default=-174.0, ge=-250, le=0)
+    """The noise density, for the rate."""
     channel: CodeReference | None = None
-    """The user's function in place of `draw_channels`."""
+    """Your own function in place of `draw_channels`, as `FILE.py:NAME`."""
 
     @model_validator(mode="after")
     def _check_band(self) -> Self:
@@ -66,13 +85,18 @@ class RadioSettings(Settings):
 
 
 class CodebookSettings(Settings):
-    """Beams on an even grid, ends included. The azimuth changes fastest."""
+    """Beams on an even grid, ends included. They are named 0, 1, 2 and so on, azimuth first."""
 
     azimuths: int = Field(default=4, ge=1)
+    """How many beams lie across."""
     elevations: int = Field(default=1, ge=1)
+    """How many lie one above another."""
     azimuth_deg: AngleRange = (-15.0, 15.0)
+    """The first and last azimuth."""
     elevation_deg: AngleRange = (0.0, 0.0)
+    """The first and last elevation."""
     focus_m: Distance | None = None
+    """Focus the beams at this distance, and not far away."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -90,8 +114,12 @@ class CodebookSettings(Settings):
 
 
 class MeasuredState(Settings):
+    """What an element reflects in one state."""
+
     gain_db: float = Field(ge=-100, le=40)
+    """Against a lossless reflection."""
     phase_deg: float
+    """The phase that it adds."""
 
 
 def board_panel(name: str, frequency_hz: float | None = None) -> Panel:
@@ -108,14 +136,21 @@ class SurfaceSettings(Settings):
     """A known board by name, or a grid with a pitch and with ideal or measured states."""
 
     model: CodeReference | None = None
-    """An installed board, or the user's own as `FILE.py:CLASS`."""
+    """An installed board, or your own as `FILE.py:CLASS`, which brings its size, pitch and states.
+    `opensourceris` has 16 × 16 elements at 20 × 13 mm, with states measured from 5.1 to 5.9 GHz.
+    """
     rows: int | None = Field(default=None, ge=1)
+    """Elements from top to bottom. With a `model`, those of all its tiles together."""
     columns: int | None = Field(default=None, ge=1)
+    """Elements from left to right, likewise."""
     pitch_wavelengths: PositiveFloat | None = None
+    """The distance between elements. Give this or `pitch_mm`."""
     pitch_mm: tuple[PositiveFloat, PositiveFloat] | None = None
-    """Across, then down."""
+    """The distance across, then down."""
     bits: int | None = Field(default=None, ge=1, le=8)
+    """For 2^bits ideal states. Give this or `states`."""
     states: list[MeasuredState] | None = Field(default=None, min_length=2, max_length=256)
+    """Measured states, as `[{ gain_db = -5.1, phase_deg = -170 }, …]`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -170,6 +205,10 @@ class ImpairmentSettings(Settings):
     """How a simulated site differs from its drawing. The controller is told none of it."""
 
     transmitter_error_deg: float = Field(default=0.0, ge=-90, le=90)
+    """The transmitter stands this far in azimuth from where the codebook assumes."""
     stuck_share: float = Field(default=0.0, ge=0, le=1)
+    """This share of the elements stays in one random state."""
     phase_error_deg: float = Field(default=0.0, ge=0, le=180)
+    """Each element has a fixed phase error with this standard deviation."""
     leakage_db: float | None = Field(default=None, ge=-200, le=40)
+    """A direct path past the surface, against the reference power, with a new phase for each sample."""

@@ -25,18 +25,32 @@ class ObservationSettings(Settings):
     """What a controller sees before it picks a pattern."""
 
     kind: Literal["channel", "probes", "features"]
+    """The whole channel, power readings, or your ready-made features. By default it follows the data, and is
+    `probes` for tables or if a key for probes is given.
+    """
     align_phase: bool = True
+    """Turn `h` and `g` so that the central element has phase 0. The recipe `published` does not."""
     probes: int | None = Field(default=None, ge=2, le=MAX_PROBES)
+    """Read this many fixed probes; 6 if only `checks` is given. With neither, the model is adaptive."""
     checks: int | None = Field(default=None, ge=0, le=MAX_PROBES)
-    """With neither of these two the model is adaptive, and the next four default to suit the codebook."""
+    """Then read this many of the model's best guesses; 2 if only `probes` is given."""
     beams_per_probe: int | None = Field(default=None, ge=1, le=MAX_BEAMS)
+    """How many beams a probe sums: 6, or for an adaptive model a 16th of the patterns, up to 64."""
     opening: int | None = Field(default=None, ge=2, le=MAX_READINGS // 2)
+    """The readings before an adaptive model is first asked. By default 3, 7, 16 and 64 for 64, 256, 1,024 and
+    4,096 patterns.
+    """
     max_readings: int | None = Field(default=None, ge=3, le=MAX_READINGS)
+    """The most that it takes in all. By default 21, 36, 67 and 128 for those sizes."""
     reading_cost_db: float | None = Field(default=None, ge=1e-6, le=10)
+    """It stops when no reading should gain this much. By default 0.04, 0.028, 0.02 and 0.014 for those sizes.
+    """
     search_passes: int = Field(default=12, ge=1, le=1000)
+    """How often each probe may give way to a better one; at most 4 times for tables."""
     floor_db: float = Field(default=40.0, gt=0, le=100)
+    """Readings further below the strongest probe count as this far."""
     features: CodeReference | None = None
-    """The user's function from channels to features."""
+    """Your own function from channels to features, as `FILE.py:NAME`."""
 
     @model_validator(mode="before")
     @classmethod

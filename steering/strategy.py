@@ -22,7 +22,7 @@ class SiteKnowledge:
     """
 
     pattern_count: int
-    """C"""
+    """C, the patterns of the codebook."""
     patterns: States | None = None
     """(C + P, Q): the list's states. A bare table of sweeps does not tell them."""
     shape: tuple[int, int] | None = None
@@ -72,10 +72,17 @@ class Strategy(ABC):
 
     def __init__(self, site: SiteKnowledge) -> None:
         self.site = site
+        """The `SiteKnowledge` that it starts from."""
 
     @abstractmethod
     def run(self, receivers: int) -> Steps:
-        """Yield what to read next, be sent its `Reading`, and return one pattern for each receiver."""
+        """Yield what to read next, be sent its `Reading`, and return one pattern for each receiver.
+
+        An index, or indices (n,), mean that pattern of the codebook, for all n receivers or for each. Indices
+        (n, k) ask for k readings each, and `NOTHING` among them for none. `Patterns.of(states)` means any
+        pattern, unless `site.any_pattern` is false. Such a pattern can beat the codebook, and its loss is
+        then negative.
+        """
 
 
 def drops_db(power_dbm: Floats) -> Floats:

@@ -28,7 +28,20 @@ _POLISHING_NOISE = 1000.0
 
 @dataclass(frozen=True)
 class Solver:
-    """Plans with continuous phases, or with phases of `bits` bits. The same input gives the same plan."""
+    """Plans with continuous phases, or with phases of `bits` bits. The same input gives the same plan.
+
+    Shares: for a latency T, a participant needs the larger of the share that finishes its upload by T and the
+    share that gives it enough secrecy. Newton's method finds the T at which the shares sum to 1.
+
+    Selection: giving each device the best channel that the surface could give it alone bounds a selection's
+    latency from below. Selections are tried in that order until none can win. Past 64 selections, ranked sets
+    of jammers and single swaps go first; past 5,000, only those are tried.
+
+    Phases: L-BFGS minimises log latency, with an augmented Lagrangian for secrecy. The surface mostly serves
+    to cancel the jammers at the base station. That is a narrow valley, so the noise starts high and falls
+    tenfold at each stage. Past 64 selections, the best plan gets one more descent from a higher noise. With
+    few bits, a tabu search starts from the rounded phases. Work is capped by a count, and never by a clock.
+    """
 
     bits: int = 0
 

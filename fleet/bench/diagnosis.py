@@ -41,6 +41,8 @@ def diagnosis_strategy(site: Site, readings: int | None = None) -> Diagnose:
 
 @dataclass(frozen=True, eq=False)
 class SiteDiagnosis:
+    """What power readings told of each element of a site's surface."""
+
     site: Site
     found: Diagnosis
     conditions: dict[str, Any]
@@ -52,6 +54,7 @@ class SiteDiagnosis:
 
     @property
     def passed(self) -> bool:
+        """Whether there is an answer, and no element is dead."""
         return not (self.found.problem or self.dead)
 
     def __str__(self) -> str:
@@ -117,6 +120,7 @@ class SiteDiagnosis:
         )
 
     def save_calibration(self) -> Path:
+        """Write the site's `calibration` file, and return its path."""
         if self.found.problem:
             raise HardwareError(f"no calibration was saved, as there is {self}")
         path = calibration_path(self.site)

@@ -123,6 +123,8 @@ def site_codebook(site: Site) -> tuple[list[str], States]:
 
 @dataclass(frozen=True, eq=False)
 class Steered:
+    """The pattern that was left set, as `states` (Q,), its power, and the `readings` and `seconds` taken."""
+
     method: str
     pattern: str | None
     """Its name, if it is from a codebook."""

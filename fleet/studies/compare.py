@@ -24,6 +24,8 @@ type Report = Callable[[Sequence[CaseResult[Case]]], list[Section]]
 
 @dataclass(frozen=True)
 class Findings(Plottable):
+    """What a comparison found. A result's `estimate("worst_accuracy")` gives that figure over the seeds."""
+
     results: list[CaseResult[Case]]
     """One for each of the comparison's cases."""
     sections: list[Section]
