@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..support.errors import RisfleetError
+from ..support.system import keep_freed_memory
 from . import board, compare, conformance, flash, hil, hosts, live, meter, run, track, uplink
 
 app = typer.Typer(
@@ -47,6 +48,7 @@ def _risfleet(
 def main() -> None:
     # Set before NumPy loads, this spares starting a thread for each core that nothing here would use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -14,6 +14,7 @@ from ..ps.pieces import reply_messages
 from ..ps.settings import FaultSettings
 from ..ps.wire import encode
 from ..support.errors import RisfleetError
+from ..support.system import keep_freed_memory
 from .controller import Controller
 
 _POLL_MS = 200
@@ -27,6 +28,7 @@ def serve_controllers(
 
     With `watched`, changes of the connection are logged, and a refused key is an error at once.
     """
+    keep_freed_memory()
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     context.max_sockets = len(controllers) * (1 + 2 * watched) + 16
     try:

@@ -80,6 +80,7 @@ class RunFolder(Observer):
         self._names = scenario.names
         self._observer = observer
         self._metrics: IO[bytes] | None = None
+        self._unlogged: list[dict[str, Any]] = []
         self._next_checkpoint_s = 0.0
         self.finished: Summary | None = None
         """The results of an earlier run in this folder. A resume only adds the sites that they lack."""
@@ -135,7 +136,6 @@ class RunFolder(Observer):
             self._observer.phase_began(phase)
 
     def round_ended(self, report: RoundReport) -> None:
-        assert self._metrics
         state, names = report.state, self._names
         record: dict[str, Any] = {
             "format": 1,
@@ -150,21 +150,28 @@ class RunFolder(Observer):
             record["duals"] = report.duals.tolist()
         if report.scores:
             record["tests"] = {names[site]: score.figures() for site, score in report.scores.items()}
+        self._unlogged.append(record)
         began_s = time.monotonic()
-        due = began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds
-        try:
-            self._metrics.write(json.dumps(record).encode() + b"\n")
-            self._metrics.flush()
-            if due:  # After a power cut, the log must reach at least as far as the checkpoint.
-                os.fsync(self._metrics.fileno())
-        except OSError as error:
-            raise self._cannot_write(error) from error
-        if due:
+        if began_s >= self._next_checkpoint_s or state.round == self._scenario.training.rounds:
+            self.write_log(sync=True)  # After a power cut, it must reach at least as far as the checkpoint.
             write_atomically(self.path / "checkpoint.msgpack", checkpoint_bytes(state))
             pause_s = max(_CHECKPOINT_EVERY_S, (time.monotonic() - began_s) / _CHECKPOINT_TIME_SHARE)
             self._next_checkpoint_s = began_s + min(pause_s, 30)
         if self._observer:
             self._observer.round_ended(report)
+
+    def write_log(self, sync: bool = False) -> None:
+        """Add the latest rounds to metrics.jsonl. Call it several times a second; a round may take 2 ms."""
+        if not (self._metrics and self._unlogged):
+            return
+        lines, self._unlogged = "".join(json.dumps(record) + "\n" for record in self._unlogged), []
+        try:
+            self._metrics.write(lines.encode())
+            self._metrics.flush()
+            if sync:
+                os.fsync(self._metrics.fileno())
+        except OSError as error:
+            raise self._cannot_write(error) from error
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Each round's line of metrics.jsonl."""
@@ -211,8 +218,9 @@ class RunFolder(Observer):
 
     def close(self) -> None:
         if self._metrics:
-            with contextlib.suppress(OSError):  # Every line was flushed, or its failure reported.
-                self._metrics.close()
+            # Only a run that has failed already has anything left to write.
+            with contextlib.suppress(OSError, RisfleetError), self._metrics:
+                self.write_log()
 
     def _cannot_write(self, error: OSError) -> RisfleetError:
         return RisfleetError(f"cannot write to {self.path}: {error.strerror}")

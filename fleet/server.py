@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from ..ps.sockets import ServerSocket
 from ..support.errors import RisfleetError
+from ..support.system import keep_freed_memory
 from .in_memory import make_coordinator
 from .run_folder import RunFolder
 from .scenario import Scenario
@@ -21,10 +22,16 @@ def train_fleet(
     on_tick: Callable[[], None],
 ) -> Summary:
     """Serve a run to its end, and save it."""
+    keep_freed_memory()
     coordinator = make_coordinator(scenario, folder, needs_everyone, folder.checkpoint)
+
+    def tick() -> None:
+        folder.write_log()
+        on_tick()
+
     try:
         with threadpool_limits(1):
-            outcome = socket.serve(coordinator, on_tick)
+            outcome = socket.serve(coordinator, tick)
         summary = summarise(scenario, outcome)
         if scenario.uplink and not folder.finished:
             summary["uplink"] = uplink_summary(scenario, folder.records())

@@ -1,6 +1,7 @@
 """The built-in classifier: dense layers with ReLU between them, on one flat float32 vector."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,7 @@ class Mlp:
     layout = None
     """`sizes` say all that there is to say about its layers."""
 
-    @property
+    @cached_property
     def weight_count(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 

@@ -54,8 +54,9 @@ class Checkpoint:
     site_data: dict[str, DataMark] = field(default_factory=dict)
 
     def keep_algorithm_state(self, state: Floats) -> None:
-        self.algorithm_state = state
-        self.algorithm_shape, self.algorithm_type = list(state.shape), state.dtype.name
+        if state is not self.algorithm_state:
+            self.algorithm_state = state
+            self.algorithm_shape, self.algorithm_type = list(state.shape), state.dtype.name
 
     def algorithm_state_like(self, fresh: Floats) -> Floats:
         """The state as it was kept. Format 1 holds no shape, and takes that of a `fresh` one if it can."""

@@ -43,7 +43,8 @@ class Coordinator[Result]:
         self._needs_everyone = needs_everyone
         self._quorum = len(roster.names) if needs_everyone else self._share_of(sites_per_round)
         self._links = Links(roster, self, needs_everyone)
-        self._training = Screen(roster, self._links, self._share_of, not needs_everyone).around(training)
+        self._screen = Screen(roster, self._links, self._share_of, not needs_everyone)
+        self._training = self._screen.around(training)
         self._started = False
         self._asked = 0
         self._waiting: dict[int, Request] = {}
@@ -90,6 +91,7 @@ class Coordinator[Result]:
             del self._waiting[site]
             if reply:
                 self._replies[site] = reply
+                self._screen.measure(site, request, reply)
 
     def freed(self, link: Link) -> None:
         if request := self._waiting.get(link.site):
@@ -151,7 +153,7 @@ class Coordinator[Result]:
     def _has_quorum(self) -> bool:
         """Whether enough sites are present for the next exchange. Ends a run that has stalled too long."""
         roster, give_up_s = self.roster, self._faults.give_up_s
-        lacked, roster.lacks_quorum = roster.lacks_quorum, len(roster.present()) < self._quorum
+        lacked, roster.lacks_quorum = roster.lacks_quorum, roster.present_count() < self._quorum
         if self._enough_replied() and not roster.lacks_quorum:
             self._stalled_s = None
         elif self._stalled_s is None:

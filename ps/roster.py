@@ -72,6 +72,9 @@ class Roster:
         """The sites that can be asked now, in order."""
         return np.array(sorted(site for site, link in self.by_site.items() if link.owed is None), np.intp)
 
+    def present_count(self) -> int:
+        return sum(link.owed is None for link in self.by_site.values())
+
     def state(self, site: int) -> Literal["absent", "ready", "working", "late"]:
         if (link := self.by_site.get(site)) is None:
             return "absent"

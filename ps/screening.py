@@ -6,7 +6,7 @@ do. So an update that stands out is only a suspect, and its site is asked what a
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from ..support.arrays import Floats
 from .algorithm import Exchanges, QuorumMissedError
 from .links import Links
-from .messages import Measure, Request, Train, Update
+from .messages import Measure, Reply, Request, Train, Update
 from .roster import Roster
 
 SUSPECT_RATIO = 3.0
@@ -66,6 +66,12 @@ class Screen:
         self._cleared: dict[int, tuple[float, float]] = {}
         """The speed and alignment up to which a site needs no new audit."""
         self._caught: set[int] = set()
+        self._changes: dict[int, _Change] = {}
+
+    def measure(self, site: int, request: Request, reply: Reply) -> None:
+        """Call it as each reply comes: its weights are then in the cache, and other sites still work."""
+        if isinstance(request, Train) and isinstance(reply, Update):
+            self._changes[site] = self._change(request, reply)
 
     def around[Result](self, training: Exchanges[Result]) -> Exchanges[Result]:
         """`training`, which never sees a wild update."""
@@ -87,7 +93,7 @@ class Screen:
         asked = {site: request for site in replies if isinstance(request := requests[site], Train)}
         if not asked:
             return replies
-        changes = {site: self._change(request, replies[site]) for site, request in asked.items()}
+        changes = {site: self._changes[site] for site in asked}
         speeds, sound = sorted(change.speed for change in changes.values()), dict(replies)
         for site, change in changes.items():
             usual = self._usual_speeds(change, speeds)
@@ -116,16 +122,15 @@ class Screen:
         return sound
 
     def _change(self, request: Train, update: Update) -> _Change:
-        sent = self._parameters(request.weights)
-        changes = [self._parameters(vector) - sent for vector in _vectors(request, update)]
-        distance, change = max(((_norm(change), change) for change in changes), key=lambda pair: pair[0])
-        length = _norm(sent)
+        # A network's running statistics, which come last, move whatever the step is.
+        trained = slice(self._roster.parameter_count)
+        sent = request.weights[trained]
+        change = update.weights[trained] - sent
+        if request.snapshot_step is not None and update.snapshot is not None:
+            change = max(change, update.snapshot[trained] - sent, key=_norm)
+        distance, length = _norm(change), _norm(sent)
         alignment = abs(float(np.vdot(change, sent))) / max(distance * length, 1e-30)
         return _Change(distance, length, alignment, max(abs(request.step), 1e-30))
-
-    def _parameters(self, weights: Floats) -> Floats:
-        """A network's running statistics, which come last, move whatever the step is."""
-        return weights[: self._roster.parameter_count]
 
     def _usual_speeds(self, change: _Change, speeds: list[float]) -> list[float]:
         """The median of the others in the round, whose `speeds` are sorted, and that of recent rounds."""
@@ -181,12 +186,6 @@ class Screen:
         finally:
             roster.exchanges, roster.bytes_up, roster.bytes_down = traffic
         return None
-
-
-def _vectors(request: Train, update: Update) -> Iterable[Floats]:
-    if request.snapshot_step is None or update.snapshot is None:
-        return (update.weights,)
-    return update.weights, update.snapshot
 
 
 def _norm(vector: Floats) -> float:

@@ -25,6 +25,7 @@ _LONGEST_STEP_S = 5.0
 _QUEUED_IN, _QUEUED_OUT = 16, 128
 _FAREWELL_MS = 1000
 _SEE_OFF_S = 3.0
+_ADDRESS_FLAGS = int(zmq.SNDMORE | zmq.DONTWAIT)
 
 
 class ServerSocket(Closable):
@@ -125,7 +126,7 @@ class ServerSocket(Closable):
         while queue:
             peer, payload = queue.popleft()
             try:
-                self._socket.send(peer, zmq.SNDMORE | zmq.DONTWAIT)
+                self._socket.send(peer, _ADDRESS_FLAGS)
                 if self._takes_pieces(peer):
                     self._socket.send_multipart(request_frames(payload), zmq.DONTWAIT)
                 else:

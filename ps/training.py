@@ -212,9 +212,10 @@ class Training:
             sites, selection = self._selector(
                 Draw(number, sites, present.tolist(), algorithm.duals, state.last_turns, allowed)
             )
+            round = replace(round, sites=sites)
         if sites:
             try:
-                trained, sites = yield from followed(algorithm, replace(round, sites=sites), packing, allowed)
+                trained, sites = yield from followed(algorithm, round, packing, allowed)
             except UploadExceededError as exceeded:
                 self._bytes_needed = exceeded.needed_bytes
                 return (yield from self._round(state))

@@ -15,7 +15,7 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_ARRAY_ITEMS = 2**18
 MAX_MAP_ITEMS = 64
 MAX_CONTAINERS = 2**16
-_HARMLESS_BYTES = 1024
+_SHORT_ARRAY_ITEMS = 16
 
 
 class ProtocolError(RisfleetError):
@@ -61,6 +61,20 @@ class Decoder[Message: Part]:
 
 
 def _unpack(payload: bytes) -> object:
+    try:
+        try:
+            return _unpack_within(payload, _SHORT_ARRAY_ITEMS)  # As the messages of every round are.
+        except ValueError:
+            # Nested arrays that only claim to be long would each be given their memory before the hooks ran.
+            scout = msgpack.Unpacker(max_buffer_size=len(payload))
+            scout.feed(payload)
+            scout.skip()
+            return _unpack_within(payload, min(MAX_ARRAY_ITEMS, len(payload)))
+    except (ValueError, TypeError, msgpack.OutOfData) as error:
+        raise ProtocolError(f"not msgpack within the limits ({str(error) or 'malformed':.80})") from None
+
+
+def _unpack_within(payload: bytes, array_items: int) -> object:
     containers = items = 0
 
     # One byte can stand for a whole object in memory, so the size of a message alone bounds nothing.
@@ -71,23 +85,15 @@ def _unpack(payload: bytes) -> object:
             raise ValueError("too many items")
         return container
 
-    try:
-        if len(payload) > _HARMLESS_BYTES:
-            # Nested arrays that only claim to be long would each be given their memory before the hooks ran.
-            scout = msgpack.Unpacker(max_buffer_size=len(payload))
-            scout.feed(payload)
-            scout.skip()
-        return msgpack.unpackb(
-            payload,
-            use_list=False,
-            max_array_len=min(MAX_ARRAY_ITEMS, len(payload)),
-            max_map_len=MAX_MAP_ITEMS,
-            max_ext_len=0,
-            list_hook=count,
-            object_hook=count,
-        )
-    except (ValueError, TypeError, msgpack.OutOfData) as error:
-        raise ProtocolError(f"not msgpack within the limits ({str(error) or 'malformed':.80})") from None
+    return msgpack.unpackb(
+        payload,
+        use_list=False,
+        max_array_len=array_items,
+        max_map_len=MAX_MAP_ITEMS,
+        max_ext_len=0,
+        list_hook=count,
+        object_hook=count,
+    )
 
 
 decode_request: Decoder[Request] = Decoder(get_args(Request.__value__))

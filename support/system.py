@@ -1,4 +1,4 @@
-"""What a process takes from the system: things to close, outside programs, and room for sockets."""
+"""What a process takes from the system: things to close, outside programs, room for sockets, and memory."""
 
 import shutil
 import sys
@@ -29,6 +29,7 @@ def find_program(name: str, debian_package: str) -> str:
     )
 
 
+_KEPT_BYTES = 2**24
 _SPARE = 128
 _FOR_A_CONTROLLER = 2
 """Its connection, and its socket's mailbox."""
@@ -56,3 +57,11 @@ def allow_sockets(connections: int, controllers: int = 0) -> None:
         resource.RLIMIT_NOFILE,
         (2 * needed if hard == resource.RLIM_INFINITY else min(2 * needed, hard), hard),
     )
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large buffers, which it would hand back to the kernel and fault in again each round.
+
+    It keeps up to twice the largest block that it has freed. This one is never touched, so it costs nothing.
+    """
+    bytes(_KEPT_BYTES // 2)
