@@ -1,5 +1,6 @@
 """Samples made from channels, whether they are simulated or come from the user's file."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -29,6 +30,7 @@ from ..support.user_code import blamed_on, load_callable, short_reference
 from .samples import Part, Samples, mounted_patterns, split_data
 from .settings import Site
 
+_OTHER_SCALE_DB = 35.0
 _VALUES_IN_A_PIECE = 100_000
 """Channels are made and used up piece by piece, so that they stay in the cache and never fill the memory."""
 _MOST_VALUES_IN_A_PIECE = 2**21
@@ -82,7 +84,25 @@ class SimulatedData:
         site, count = self._site, self._counts[part]
         rng = random_stream(site.seed, site.name, part, "channels")
         for start in range(0, count, self._piece):
-            yield self.link.draw(draw_receivers(site.radio, min(self._piece, count - start), rng), rng)
+            drawn = self.link.draw(draw_receivers(site.radio, min(self._piece, count - start), rng), rng)
+            if site.radio.channel and not start:
+                self._check_scale(site.radio.channel, drawn)
+            yield drawn
+
+    def _check_scale(self, reference: str, channels: Channels) -> None:
+        """The default noise suits the built-in scale. On another it would be nil, or drown every reading."""
+        radio = self._site.radio
+        default_noise_db = type(radio).model_fields["reading_noise_db"].default
+        if self._site.observation.kind != "probes" or radio.reading_noise_db != default_noise_db:
+            return
+        strongest = float(channels.aligned_amplitudes().max())
+        offset_db = 20 * math.log10(strongest / self._reference + 1e-30)
+        if abs(offset_db) > _OTHER_SCALE_DB:
+            raise InputError(
+                f"{short_reference(reference)} gives channels {offset_db:+.0f} dB from the built-in scale, "
+                "which the noise of a reading follows; scale h and g by `path_amplitude`, "
+                "or set radio.reading_noise_db"
+            )
 
     def _survey_channels(self) -> Channels:
         """Line of sight by the site's drawing alone, so that a search costs no readings."""

@@ -3,6 +3,7 @@
 import hashlib
 
 from ..support.code_digest import code_digest
+from ..support.files import file_digest
 from .settings import Site
 
 
@@ -10,10 +11,5 @@ def data_digest(site: Site) -> str | None:
     """Of the site's files, and of the user's code that makes its samples. None if it has neither."""
     channel = site.radio.channel if site.settings.source == "simulation" else None
     parts = [code_digest(code) for code in (channel, site.observation.features) if code]
-    for path in site.settings.input_files:
-        try:
-            with path.open("rb") as file:
-                parts.append(hashlib.file_digest(file, "sha256").digest())
-        except OSError:
-            continue  # Some need not exist, and reading the others will say what is wrong.
+    parts += filter(None, map(file_digest, site.settings.input_files))
     return hashlib.sha256(b"".join(parts)).hexdigest() if parts else None

@@ -56,7 +56,8 @@ def scenario_name(scenario: ScenarioSource) -> str:
     return "scenario" if isinstance(scenario, Scenario) else Path(scenario).stem
 
 
-def _read_tables(scenario: str | Path) -> dict[str, Any]:
+def read_tables(scenario: str | Path) -> dict[str, Any]:
+    """A scenario as it is written, with nothing checked or filled in."""
     try:
         return tomllib.loads(scenario_text(scenario))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -76,7 +77,7 @@ def load_scenario(
         tables, scenario = scenario.model_dump(exclude_unset=True), Path("scenario.toml")
         tables["site"] = list(tables["site"])
     else:
-        tables = _read_tables(scenario)
+        tables = read_tables(scenario)
     changes = dict(changes or {})
     written = _table(tables, "training", scenario).get("recipe", "tuned")
     if changes.get("training.recipe", written) != written:

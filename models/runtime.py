@@ -47,12 +47,15 @@ class Classifier:
         if card is None:
             raise InputError(f"{source}: has no risfleet metadata; use a model that `risfleet run` wrote")
         self.card = card
+        self.path: Path | None = None
         self.feature_count: int = self._session.get_inputs()[0].shape[1]
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read an ONNX file that a run wrote."""
-        return cls(read_bytes(Path(path), MAX_MODEL_BYTES), str(path))
+        classifier = cls(read_bytes(Path(path), MAX_MODEL_BYTES), str(path))
+        classifier.path = Path(path).absolute()
+        return classifier
 
     def scores(self, features: Floats) -> Floats:
         """One score for each pattern: (n, C) from (n, F)."""

@@ -7,6 +7,7 @@ from .pages import Section, Table
 
 _ROWS_SHOWN = 20
 _NAMES_SHOWN = 4
+_UNFIT_DB = 3.0
 _HOW_TO_USE = {
     "model": "the site's model (hil steer --model)",
     "bayes": "bayes, which needs no training (hil steer --search bayes)",
@@ -75,6 +76,19 @@ def _best_method_lines(summary: Row) -> list[str]:
     return lines
 
 
+def _global_model_lines(summary: Row) -> list[str]:
+    def gap_db(site: Row) -> float:
+        return float((site["global"]["loss_db"] or 0) - (site["loss_db"] or 0))
+
+    worst = max(summary["sites"], key=gap_db, default=None)
+    if worst is None or gap_db(worst) < _UNFIT_DB:
+        return []
+    return [
+        f"Use the models in sites/: the fleet's model.onnx is only their starting point, and loses "
+        f"{worst['global']['loss_db']:.1f} dB at {worst['name']}."
+    ]
+
+
 def closing_lines(summary: Row) -> list[str]:
     worst = f"Worst site: {summary['worst_accuracy']:.1%} accuracy"
     if summary["worst_loss_db"] is not None:
@@ -87,6 +101,7 @@ def closing_lines(summary: Row) -> list[str]:
     if summary["split"]:
         how = "whole ranges of positions" if summary["split"] == "ranges" else "a random share of positions"
         lines.append(f'Own data was tested on {how} (split = "{summary["split"]}").')
+    lines += _global_model_lines(summary)
     if "uplink" in summary:
         lines += _uplink_lines(summary)
     if summary["missing_sites"]:

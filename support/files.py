@@ -1,6 +1,7 @@
 """Reading users' files, and writing ours so that neither a crash nor a second writer spoils one."""
 
 import contextlib
+import hashlib
 import logging
 import os
 import re
@@ -39,6 +40,17 @@ def read_text(path: Path, limit_bytes: int) -> str:
     if text is None or "\0" in text:
         raise InputError(f"{path}: not a text file; save it as CSV or plain text")
     return text
+
+
+def file_digest(path: Path) -> bytes:
+    """The SHA-256 of its content, or nothing if it cannot be read: whoever reads it will say why."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:
+        return b""
 
 
 def make_folder(path: Path) -> None:

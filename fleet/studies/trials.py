@@ -19,6 +19,7 @@ from ...ps.messages import Score, Train, Update
 from ...ps.training import Observer, RoundReport, SiteOutcome
 from ...support.arrays import Floats
 from ...support.code_digest import code_digest
+from ...support.files import file_digest
 from ..in_memory import run_in_memory
 from ..scenario import Scenario
 from ..summary import fleet_figures
@@ -60,7 +61,7 @@ class Trial:
     def _digest(self, settings: list[Any], with_algorithm: bool = True) -> str:
         digest = hashlib.sha256(json.dumps([FORMAT, _VERSION, *settings]).encode())
         for path in _named_files(self.scenario):
-            digest.update(_file_digest(path))
+            digest.update(_remembered_digest(path))
         for reference in _named_code(self.scenario, with_algorithm):
             digest.update(code_digest(reference))
         return digest.hexdigest()[:20]
@@ -89,17 +90,13 @@ def _named_files(scenario: Scenario) -> list[Path]:
     return sorted(set(filter(None, files)))
 
 
-def _file_digest(path: Path) -> bytes:
+def _remembered_digest(path: Path) -> bytes:
     """Hundreds of trials may share one large table, which is then read once."""
-    try:
-        if not path.is_file():
-            return b""
-        state = path, (status := path.stat()).st_mtime_ns, status.st_size
-        if state not in _digests:
-            with path.open("rb") as file:
-                _digests[state] = hashlib.file_digest(file, "sha256").digest()
-    except OSError:
-        return b""  # The trial will say what is wrong with the file.
+    if not path.is_file():
+        return b""
+    state = path, (status := path.stat()).st_mtime_ns, status.st_size
+    if state not in _digests:
+        _digests[state] = file_digest(path)
     return _digests[state]
 
 

@@ -185,3 +185,17 @@ class own(torch.nn.Linear):
 def test_a_slip_in_users_code_gets_an_error_that_names_it(code, key, source, message):
     with pytest.raises(InputError, match=message):
         trained(TINY | {key: code(source)})
+
+
+def test_a_channel_of_another_scale_needs_its_own_noise(code):
+    unit = "own = lambda radio, panel, _, at, rng: Channels(*np.ones((2, len(at), 6), complex))"
+    changes = TINY | {"radio.channel": code(unit), "observation.kind": "probes"}
+
+    def first_channels(more):
+        return next(
+            Controller(load_scenario("four-surfaces", changes | more).sites()[0]).data.channels("train")
+        )
+
+    with pytest.raises(InputError, match=r"mine.py:own gives channels \+1\d\d dB from the built-in scale"):
+        first_channels({})
+    assert first_channels({"radio.reading_noise_db": 30}).g.shape == (300, 6)
