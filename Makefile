@@ -10,7 +10,7 @@ PACKAGES := $(filter-out api,$(patsubst %/__init__.py,%,$(wildcard */__init__.py
 # Tests start hundreds of processes, and without bytecode each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types install-test bench other-python
+.PHONY: demo test lint types docs install-test bench other-python
 
 demo: .venv/installed
 	$(BIN)/risfleet run
@@ -30,10 +30,14 @@ types: .venv/installed-dev
 	ln -s $(addprefix ../../../,$(PACKAGES) $(wildcard api/*.py)) .venv/typed/risfleet
 	MYPYPATH=.venv/typed $(BIN)/mypy -p risfleet
 
+# Any warning fails the build, such as that of a broken link.
+docs: .venv/installed-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs --doctree-dir build/doctrees . build/docs
+
 install-test: .venv/installed-dev
-	rm -rf build dist
+	rm -rf build/lib dist
 	$(BIN)/python -m build --wheel --outdir dist >/dev/null
-	PYTHON="$$PWD"/$(BIN)/python .ci/check-install "$$PWD"/dist/*.whl
+	$(BIN)/pytest .ci/test_installed.py
 
 bench: .venv/installed-dev .venv/smpmgr .venv/flower
 	for benchmark in benchmarks/bench_*.py; do $(BIN)/python $$benchmark || exit; done
@@ -48,6 +52,10 @@ bench: .venv/installed-dev .venv/smpmgr .venv/flower
 
 .venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[torch,visa,dask,dev]"
+	touch $@ .venv/installed
+
+.venv/installed-docs: pyproject.toml .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@ .venv/installed
 
 # These two pin older versions of our own dependencies, so each is installed apart.

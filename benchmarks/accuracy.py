@@ -1,4 +1,4 @@
-"""`four-surfaces` with the default recipe, as means over seeds 0 to 4: the table of docs/learning.md."""
+"""`four-surfaces` with the default recipe, as means over seeds 0 to 4: see docs/results.md."""
 
 from statistics import fmean
 

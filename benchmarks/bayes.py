@@ -1,4 +1,4 @@
-"""The readings and loss of `bayes`, with no network trained: its table in docs/beams.md.
+"""The readings and loss of `bayes`, with no network trained: see docs/results.md.
 
     python benchmarks/bayes.py [SCENARIO.toml ...]
 

@@ -1,4 +1,4 @@
-"""One OpenSourceRIS board with 100 sweeps, in a room unlike its simulation: the table of docs/beams.md."""
+"""One OpenSourceRIS board with 100 sweeps, in a room unlike its simulation: see docs/results.md."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Readings and loss of the adaptive model and every baseline: the table and figure of docs/beams.md.
+"""Readings and loss of the adaptive model and every baseline: see docs/results.md.
 
 python benchmarks/readings.py OUT [--data FOLDER] [--seeds 0 1 2] [--rows beams campus ...]
 

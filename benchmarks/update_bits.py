@@ -1,4 +1,4 @@
-"""What fewer bits a weight save and cost, as means over seeds 0 to 4: the table of docs/learning.md."""
+"""What fewer bits a weight save and cost, as means over seeds 0 to 4: see docs/results.md."""
 
 from statistics import fmean
 

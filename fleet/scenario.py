@@ -40,6 +40,7 @@ class Scenario(Settings):
     training: TrainingSettings
     fine_tuning: FineTuning
     alone: Schedule
+    """How each site trains the baseline `alone` from scratch. With 0 rounds it is left out."""
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     faults: FaultSettings = Field(default_factory=FaultSettings)
     uplink: UplinkSettings | None = None

@@ -72,13 +72,13 @@ class Observer:
     """Is told how a run goes. This one does nothing with it."""
 
     def sites_joined(self, descriptions: Sequence[Description]) -> None:
-        pass
+        """The sites have described themselves."""
 
     def phase_began(self, phase: str) -> None:
-        pass
+        """The run has gone on to the work that `phase` names."""
 
     def round_ended(self, report: RoundReport) -> None:
-        pass
+        """A round is over, and `report` has its figures."""
 
 
 @dataclass(frozen=True)

@@ -1,128 +1,82 @@
-"""The manual's commands run, its links lead somewhere, and its references are complete."""
+"""The manual keeps up with the code. `make install-test` follows its commands, and `make docs` builds it."""
 
 import importlib
-import os
 import re
+import runpy
 import shlex
-import socket
-import subprocess
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import typer
 
-from risfleet.cli.main import app
-from risfleet.controller.settings import EvaluationSettings, SiteSettings
-from risfleet.models.training import FineTuning
-from risfleet.ps.settings import FaultSettings, TrainingSettings
-from risfleet.radio.motion_settings import MotionSettings
-from risfleet.radio.room_settings import RoomSettings
-from risfleet.radio.settings import CodebookSettings, ImpairmentSettings, RadioSettings, SurfaceSettings
-from risfleet.steering.settings import ObservationSettings
+import risfleet
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WRITTEN = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "docs/reference/api.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+MOST_WORDS = 25_000
 
 
-def text(name):
-    return (ROOT / name).read_text(encoding="utf-8")
+@pytest.fixture(scope="module")
+def generate():
+    return runpy.run_path(str(ROOT / "docs/generate.py"))
 
 
-def blocks(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text(name), re.MULTILINE | re.DOTALL)
+def text(page):
+    return page.read_text(encoding="utf-8")
 
 
-def with_free_ports(content, ports):
-    return re.sub(r"\b502[456]\b", lambda match: str(ports[match[0]]), content)
+def blocks(language, pages=WRITTEN):
+    return re.findall(rf"^```{language}\n(.*?)^```", "\n".join(map(text, pages)), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the pages use a POSIX shell")
-@pytest.mark.timeout(1800)
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_pages_commands_run(page, tmp_path):
-    with ExitStack() as holders:
-        servers = {
-            port: holders.enter_context(socket.create_server(("127.0.0.1", 0)))
-            for port in ("5024", "5025", "5026")
-        }
-        ports = {port: server.getsockname()[1] for port, server in servers.items()}
-    script = with_free_ports("".join(blocks(page, "sh")).replace("\\\n", ""), ports)
-    commands = [
-        line.partition(" #")[0].strip() for line in script.splitlines() if line.startswith("risfleet ")
-    ]
-    assert commands
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "text": True}
-    with ExitStack() as emulators:
-        for command in commands:
-            if command.endswith("&"):
-                words = shlex.split(command.removesuffix("&"))
-                emulator = emulators.enter_context(subprocess.Popen(words, stdout=subprocess.PIPE, **options))
-                emulators.callback(emulator.kill)
-                assert any(line.startswith("ready") for line in emulator.stdout)
-            else:
-                done = subprocess.run(command, shell=True, capture_output=True, timeout=900, **options)
-                assert done.returncode == 0, f"{command}\n{done.stderr}"
-            for scenario in tmp_path.glob("*.toml"):
-                scenario.write_text(with_free_ports(scenario.read_text(), ports))
+def test_the_generated_reference_is_current(generate):
+    stale = [file.name for file, content in generate["pages"]().items() if text(file) != content]
+    assert stale == [], "run `python docs/generate.py`"
 
 
-def test_the_python_page_runs_and_names_what_exists(tmp_path):
-    (tmp_path / "example.py").write_text(blocks("docs/python.md", "python")[0])
-    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, timeout=100)
-    assert float(done.stdout.split()[0]) > 0.85
-    names = re.findall(r"`((?:fleet|ps|models|controller|radio)\.[\w.]+)\.(\w+)[`(]", text("docs/python.md"))
-    assert len(names) > 10
-    assert [
-        name for module, name in names if not hasattr(importlib.import_module(f"risfleet.{module}"), name)
-    ] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(
-        r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")
-    ):
-        file = page.parent / target if target else page
-        assert file.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+def test_the_manual_stays_short():
+    assert sum(len(text(page).split()) for page in WRITTEN) <= MOST_WORDS
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text("README.md")] == []
+    links = (f"({page.relative_to(ROOT).as_posix()})" for page in PAGES[1:])
+    assert [link for link in links if link not in text(ROOT / "README.md")] == []
 
 
-def test_every_command_is_in_the_reference():
-    def names(command, words):
-        subcommands = getattr(command, "commands", None)
-        return (
-            [n for word, sub in subcommands.items() for n in names(sub, [*words, word])]
-            if subcommands
-            else [words]
-        )
-
-    commands = map(" ".join, names(typer.main.get_command(app), []))
-    assert [command for command in commands if f"`{command}`" not in text("docs/commands.md")] == []
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_in_the_repository(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text(page)):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text(file), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
-def test_every_scenario_key_is_in_the_reference():
-    tables = (
-        SiteSettings,
-        SurfaceSettings,
-        ImpairmentSettings,
-        RadioSettings,
-        CodebookSettings,
-        FaultSettings,
-    )
-    tables += (ObservationSettings, TrainingSettings, FineTuning, EvaluationSettings)
-    tables += (RoomSettings, MotionSettings)
-    pages = text("docs/scenarios.md") + text("docs/deployment.md")
+def test_pages_that_the_source_names_exist():
+    sources = [file for kind in ("py", "toml", "c") for file in ROOT.glob(f"[a-z]*/**/*.{kind}")]
+    sources = [file for file in sources if file.relative_to(ROOT).parts[0] not in ("build", "runs")]
+    named = {name for file in sources for name in re.findall(r"docs/[\w/-]+\.md", text(file))}
+    assert len(named) > 5
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_command_shown_exists_with_its_options(generate):
+    commands = dict(generate["commands"]())
+    shown = re.findall(r"^risfleet (.*)", "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE)
+    assert len(shown) > 40
+    for line in shown:
+        words = shlex.split(line, comments=True)
+        command = commands.get(" ".join(words[:2])) or commands[words[0]]
+        known = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
+
+
+def test_every_python_name_shown_exists():
+    listed = re.findall(r"auto(?!module)\w+:: (\S+)\.(\w+)", "".join(blocks("{eval-rst}")))
+    imported = re.findall(r"^from (risfleet\S*) import (\w+)", "".join(blocks("python")), re.MULTILINE)
+    assert set(risfleet.__all__) <= {name for _, name in listed}
+    assert imported
     assert [
-        key for table in tables for key in table.model_fields if not re.search(rf"[`.]{key}\b", pages)
+        name for path, name in listed + imported if not hasattr(importlib.import_module(path), name)
     ] == []

@@ -1,4 +1,4 @@
-"""The `[uplink]` table of a scenario. The defaults are the reference scenario of docs/uplink.md."""
+"""The `[uplink]` table of a scenario. Its defaults are those of the figures in docs/results.md."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -29,13 +29,15 @@ void rf_receive(uint8_t byte);
 /* Send one byte, waiting for room if need be. */
 void rf_port_send(uint8_t byte);
 
-/* Set every byte of a slot to 0xFF. The core reads flash back, so neither call reports failure. */
+/* Set every byte of a slot to 0xFF, and return when that is done; the host waits 4 s before it asks again.
+ * The core reads flash back, so neither call reports failure. */
 void rf_port_erase(unsigned slot);
 
 /* Program one word of a slot. */
 void rf_port_program(unsigned slot, uint32_t offset, const uint8_t word[RF_WORD_BYTES]);
 
-/* Set the elements: `bits` for each, row by row from the top left, most significant bit first. */
+/* Set the elements: `bits` for each, row by row from the top left as seen from the front, most
+ * significant bit first. */
 void rf_port_show(const uint8_t *pattern);
 
 #endif

@@ -2,6 +2,12 @@
  *
  * Pins are from the board's schematic (github.com/mheinri/OpenSourceRIS). The chip stays on the
  * 16 MHz clock that it starts with, where flash needs no wait states and its caches stay off.
+ *
+ *   PA9, PA10               USART1, 115200 8N1, to the USB bridge. RTS (PA12) stays asserted; CTS is ignored.
+ *   PC2-12, PB1-2, PB4-6    Data for columns 1 to 16
+ *   PC0, PC1                Shift clock and latch
+ *   PB12, PA7               The blue LED; the Bluetooth module, held in reset
+ *   Flash sectors 0; 4, 5   The firmware; two slots of 64 kB
  */
 #include "risfleet.h"
 

@@ -16,7 +16,7 @@ from risfleet.ps.status import Report, Status
 from .plain_controller import onnx_weights
 
 PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(r"^(server|controller|client): (\[.*?\])\n((?:[0-9a-f]{2}[ \n])+)", PAGE, re.M | re.S)
+EXAMPLES = re.findall(r"^(server|controller|client): (\[.*?\])\n((?:[0-9a-f]+\n)+)", PAGE, re.M | re.S)
 TYPES = {
     kind.model_fields["kind"].default: kind
     for kind in (*get_args(messages.Request.__value__), *get_args(messages.Reply.__value__), Status, Report)
