@@ -228,13 +228,12 @@ class Learner:
         score = self._scoring.of_model(_shared_classifier(request.model))
         if request.baselines is None or not isinstance(self._prepare.features, ReadingFeatures):
             return Evaluation(score=score)
-        rng = self._stream("alone")
-        alone = self._fit(self._network.initial_weights(rng), self._examples, request.baselines, rng)
-        baselines = self._scoring.of_baselines(
-            self._train,
-            math.ceil(score.readings),
-            partial(self._scores, alone),
-        )
+        alone = None
+        if request.baselines.rounds:  # An untrained network is no baseline.
+            rng = self._stream("alone")
+            trained = self._fit(self._network.initial_weights(rng), self._examples, request.baselines, rng)
+            alone = partial(self._scores, trained)
+        baselines = self._scoring.of_baselines(self._train, math.ceil(score.readings), alone)
         return Evaluation(score=score, baselines=baselines)
 
     def _fit(

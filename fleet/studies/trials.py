@@ -123,7 +123,7 @@ def run_trial(trial: Trial) -> Figures:
         "mean_squared_gradient": recorder.gradients.mean() if recorder.gradients else None,
         "train_samples": fmean(site.description.train_samples for site in sites),
         "curve": [] if trial.pooled else curve,
-        "methods": _methods(sites, bool(scenario.alone.rounds)),
+        "methods": _methods(sites),
         "sites": [
             {
                 "site": site.description.site,
@@ -139,12 +139,11 @@ def _as_alone(site: SiteOutcome) -> SiteOutcome:
     return replace(site, evaluation=site.evaluation.model_copy(update={"score": score}), global_score=score)
 
 
-def _methods(sites: list[SiteOutcome], with_alone: bool) -> dict[str, Figures]:
+def _methods(sites: list[SiteOutcome]) -> dict[str, Figures]:
     """The sites' own `model` and each steering baseline, where there are any."""
     scores = {"model": [site.evaluation.score for site in sites]} if sites[0].evaluation.baselines else {}
     for name in sites[0].evaluation.baselines:
-        if with_alone or name != "alone":
-            scores[name] = [site.evaluation.baselines[name] for site in sites]
+        scores[name] = [site.evaluation.baselines[name] for site in sites]
     return {
         name: _qualities(each) | {"readings": fmean(score.readings for score in each)}
         for name, each in scores.items()
