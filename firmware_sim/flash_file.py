@@ -21,6 +21,8 @@ _LABEL = struct.Struct("<16sI4H")
 _MAGIC = b"risfleet flash 1"
 _SHOWN_AT = 2048
 _FIRST_SLOT_AT = 4096
+_RING_AT, _RING_BYTES = 15 * 2**20, 2**16
+"""After two counts, of the bytes written and of those taken: bytes on their way to that firmware."""
 _SLOT_SIZES = range(1024, 4 * 2**20 + 1, 8)
 
 
@@ -72,6 +74,21 @@ class FlashFile(Closable):
         file.write(_LABEL.pack(_MAGIC, self.slot_bytes, *self.surface, self.any_surface))
         file.truncate(FILE_BYTES)
         self._memory = stack.enter_context(mmap.mmap(file.fileno(), FILE_BYTES))
+        self.empty_ring()
+
+    def empty_ring(self) -> None:
+        self._memory[_RING_AT : _RING_AT + 8] = bytes(8)
+
+    def put_in_ring(self, data: bytes) -> int:
+        """Offer bytes to the firmware on QEMU. Returns how many fitted."""
+        # Words are read and written whole, since the firmware runs meanwhile.
+        with memoryview(self._memory)[_RING_AT : _RING_AT + 8].cast("I") as counts:
+            written, taken = counts[0], counts[1]
+            start = written % _RING_BYTES
+            piece = data[: min(_RING_BYTES - (written - taken) % 2**32, _RING_BYTES - start)]
+            self._memory[_RING_AT + 8 + start : _RING_AT + 8 + start + len(piece)] = piece
+            counts[0] = (written + len(piece)) % 2**32
+        return len(piece)
 
     def shown_states(self) -> States:
         """The pattern that the firmware on QEMU has set, row by row."""

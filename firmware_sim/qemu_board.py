@@ -116,6 +116,22 @@ class Mps2Board(QemuBoard):
         self._flash = flash
         super().__init__(firmware, mps2_options(flash))
 
+    def _boot(self) -> None:
+        self._flash.empty_ring()
+        super()._boot()
+
+    def receive(self, data: bytes) -> Reply:
+        """By way of memory that it shares with us, since QEMU's UART is slow to take bytes one by one."""
+        deadline = time.monotonic() + _STALL_S
+        while True:
+            data = data[self._flash.put_in_ring(data) :]
+            super().receive(b"\0")
+            if not data:
+                return Reply()
+            if time.monotonic() > deadline:
+                raise self._stopped()
+            time.sleep(0.001)
+
     @property
     def states(self) -> States:
         return self._flash.shown_states()

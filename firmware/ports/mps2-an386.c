@@ -22,9 +22,17 @@ typedef struct {
     uint16_t any_surface;
 } file_label;
 
+/* QEMU wakes a thread for each byte that its UART receives. So a host that shares the file may put its
+ * bytes in this ring instead, as a DMA controller would, and send only a zero to wake us. */
+typedef struct {
+    uint32_t written, taken;
+    uint8_t bytes[1 << 16];
+} receive_ring;
+
 #define LABEL ((const file_label *)0x21000000)
 #define SHOWN ((volatile uint8_t *)0x21000800)
 #define FIRST_SLOT ((uint8_t *)0x21001000)
+#define RING ((volatile receive_ring *)0x21F00000)
 
 static uint8_t *slot_start(unsigned slot) { return FIRST_SLOT + slot * LABEL->slot_bytes; }
 
@@ -49,6 +57,15 @@ void rf_port_show(const uint8_t *pattern) {
     for (unsigned i = 0; i < RF_PATTERN_BYTES; i++) SHOWN[i] = pattern[i];
 }
 
+static void receive(uint8_t byte) {
+    if (byte) {
+        rf_receive(byte);
+        return;
+    }
+    for (; RING->taken != RING->written; RING->taken++)
+        rf_receive(RING->bytes[RING->taken % sizeof RING->bytes]);
+}
+
 int main(void) {
     const rf_board board = {
         .name = "mps2-an386",
@@ -65,7 +82,7 @@ int main(void) {
     (void)UART_DATA; /* makes QEMU deliver what arrived before the receiver was on */
     rf_start(&board);
     for (;;) {
-        while (UART_STATE & RX_FULL) rf_receive((uint8_t)UART_DATA);
+        while (UART_STATE & RX_FULL) receive((uint8_t)UART_DATA);
         UART_CLEAR_INTERRUPT = RX_INTERRUPT;
         NVIC_CLEAR_PENDING = RX_IRQ_MASK;
         if (!(UART_STATE & RX_FULL)) __asm__ volatile("wfi");
