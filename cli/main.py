@@ -1,5 +1,7 @@
 """The `risfleet` command: gathers the commands, and turns errors into a message and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -49,6 +51,9 @@ def main() -> None:
     # Set before NumPy loads, this spares starting a thread for each core that nothing here would use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     keep_freed_memory()
+    # Imports make many lasting objects. Searching them for cycles, and again at the end, only takes time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
