@@ -1,7 +1,5 @@
 """`risfleet uplink`: plan uploads, train the paper's agents, and compare planners."""
 
-import atexit
-import gc
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -149,13 +147,13 @@ def plan(
     from ..uplink.planners import judge_all, open_scheme
     from .uplink_plans import judged_lines, plans_as_json, plans_as_lines
 
-    atexit.register(gc.freeze)  # Freeing Numba's objects one by one would take far longer than planning.
     settings, draws = _settings(scenario, changes), read_channels(channels)
     problem = Problem.from_settings(
         settings, draws[0].devices, strict=strict, required=require or (), draws=draws
     )
     strict, bits = problem.strict, settings.schedule.phase_bits if bits is None else bits
-    outcomes = list(open_scheme(planner or settings.schedule.planner, bits).plan_all(problem, draws, seed))
+    scheme = open_scheme(planner or settings.schedule.planner, bits, once=len(draws) == 1)
+    outcomes = list(scheme.plan_all(problem, draws, seed))
     judged = judge_all(problem, outcomes, draws, read_channels(true)) if true else None
     if as_json:
         print(json.dumps(plans_as_json(outcomes, strict) | ({"on_true_channels": judged} if judged else {})))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..support.arrays import Floats
-from .compiled import compiled, inner
+from .compiled import Compiled, inner, inner_or
 from .model import Mask
 from .objective import SCRATCH_ROWS, SHORTFALL, Link, Smoothing, combine, exact_latency, smooth_cost
 
@@ -110,7 +110,7 @@ def _descend(
     return cost, evaluations, stored
 
 
-@compiled
+@Compiled
 def optimise_phases(
     link: Link, x: Mask, start: Floats, noise: float, to_beat_s: float
 ) -> tuple[float, Floats, int]:
@@ -176,7 +176,7 @@ def optimise_phases(
     return best_s, best, evaluations
 
 
-@inner
+@inner_or(lambda first, second: first.dot(second))
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for index in range(len(first)):
@@ -184,7 +184,7 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@inner
+@inner_or(lambda target, factor, vector: np.add(target, factor * vector, out=target))
 def add_multiple(target: Floats, factor: float, vector: Floats) -> None:
     for index in range(len(target)):
         target[index] += factor * vector[index]

@@ -12,7 +12,7 @@ import numpy as np
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from .channels import Channels
-from .compiled import compiled, inner
+from .compiled import Compiled, inner
 from .model import Mask, Problem
 
 # Keeps a plan on the right side of the model's check, which sums in another order.
@@ -240,7 +240,7 @@ def _soft_slowest(
     return math.log(slowest_s) + blur * math.log(total)
 
 
-@compiled
+@Compiled
 def best_splits(link: Link, selections: Mask, weakest: Floats, strongest: Floats) -> tuple[Floats, Floats]:
     """For each selection (n, K), the latency (n,) and shares (n, K) if every `snr` were at its best.
 

@@ -39,13 +39,16 @@ class Scheme:
         return self.planner.plan(problem, channels, held)
 
 
-def open_scheme(name: str = "solver", bits: int = 0) -> Scheme:
-    """`name` is "solver", a baseline to put on the solver, or the path of an agent's ONNX file."""
+def open_scheme(name: str = "solver", bits: int = 0, *, once: bool = False) -> Scheme:
+    """`name` is "solver", a baseline to put on the solver, or the path of an agent's ONNX file.
+
+    `once` is the solver's.
+    """
     known, word = ("solver", *get_args(Baseline)), name.lower()
     if word in known:
         from .solver import Solver
 
-        return Scheme(Solver(bits), None if word == "solver" else cast(Baseline, word))
+        return Scheme(Solver(bits, once), None if word == "solver" else cast(Baseline, word))
     if word.endswith(".onnx") or Path(name).is_file():
         from .agent import Agent
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ..support.arrays import Floats, Indices
-from .compiled import compiled, inner
+from .compiled import Compiled, inner
 from .model import Mask
 from .objective import SCRATCH_ROWS, SHORTFALL, Link, Smoothing, combine, exact_latency, smooth_cost
 
@@ -43,7 +43,7 @@ def _predict(link: Link, field: Floats, slopes: Floats, terms: Floats) -> None:
                 terms[2, m] += slope * (link.real[row, m] ** 2 + link.imag[row, m] ** 2)
 
 
-@compiled
+@Compiled
 def optimise_states(link: Link, x: Mask, start: Indices, levels: int, moves: int) -> tuple[float, Indices]:
     """The least latency met in `moves` moves from the states `start`, and the states that give it.
 

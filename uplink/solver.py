@@ -1,6 +1,7 @@
 """The solver: chooses who uploads by branch and bound, and optimises the phases for each candidate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
@@ -13,6 +14,7 @@ from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .baselines import Held
 from .channels import Channels
+from .compiled import Compiled
 from .continuous import optimise_phases
 from .model import Mask, Outcome, Plan, Problem, assess, nearest_states, phases_of, rounded, safe_redundancy
 from .objective import best_splits, make_link
@@ -24,6 +26,9 @@ _FEW_SELECTIONS = 64
 _RESTARTS = 4
 _CLOSE_TO_BOUND = 1.01
 _POLISHING_NOISE = 1000.0
+_SMALL_DEVICES, _SMALL_PATHS = 8, 512
+_UNCOMPILED_EVALUATIONS = 1000
+"""A small plan seldom needs more, and these take under a second."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Solver:
     """
 
     bits: int = 0
+    once: bool = False
+    """For a process that makes one plan: a small one then needs no compiler. Its last digits may differ."""
 
     def __post_init__(self) -> None:
         if self.bits not in (0, 1, 2, 3):
@@ -51,7 +58,7 @@ class Solver:
 
     def plan(self, problem: Problem, channels: Channels, held: Held | None = None) -> Outcome:
         """The fastest secure plan found. If none is, the outcome is not `feasible`, and says why."""
-        search = _Search(problem, channels, held or Held(), self.bits)
+        search = _Search(problem, channels, held or Held(), self.bits, self.once)
         selections = every_selection(problem) if search.held.x is None else search.held.x[None]
         is_large = selections is None or len(selections) > _FEW_SELECTIONS
         if is_large:
@@ -67,7 +74,7 @@ class Solver:
 class _Search:
     """The search for one plan: what has been tried, and the best so far."""
 
-    def __init__(self, problem: Problem, channels: Channels, held: Held, bits: int) -> None:
+    def __init__(self, problem: Problem, channels: Channels, held: Held, bits: int, once: bool) -> None:
         if held.theta is not None:
             held = replace(held, theta=rounded(held.theta, bits))
         self.problem, self.channels, self.held, self.bits = problem, channels, held, bits
@@ -80,6 +87,8 @@ class _Search:
             self.weakest = self.strongest = self.typical = self._snr(held.theta)
         self.first_noise = max(1.0, float(self.typical[: problem.devices].mean()) / 100)
         self.evaluations_left = _BUDGET / (self.link.real.size + 2000)
+        is_small = problem.devices <= _SMALL_DEVICES and problem.devices * channels.elements <= _SMALL_PATHS
+        self.uncompiled_left = _UNCOMPILED_EVALUATIONS if once and is_small and not bits else 0
         self.tried: dict[bytes, tuple[float, float, Mask]] = {}
         self.best_s = math.inf
         self.best_x = np.ones(problem.devices, bool) if held.x is None else held.x
@@ -137,7 +146,7 @@ class _Search:
             devices = len(x)
             snr[devices:] = 2 ** safe_redundancy(self.problem, self.channels, x, self.best_theta) - 1
             link = link._replace(margin=link.margin * (np.arange(2 * devices) < devices))
-        latency_s, shares = best_splits(link, x[None], snr, snr)
+        latency_s, shares = self._runner(best_splits)(link, x[None], snr, snr)
         b = shares[0] if latency_s[0] < math.inf else x
         return Plan(x, b / b.sum(), self.best_theta)
 
@@ -152,7 +161,8 @@ class _Search:
 
     def _optimise(self, x: Mask, start: Floats, noise_factor: float = 1.0) -> float:
         noise = noise_factor * self.first_noise
-        latency_s, theta, evaluations = optimise_phases(self.link, x, start, noise, self.best_s)
+        latency_s, theta, evaluations = self._runner(optimise_phases)(self.link, x, start, noise, self.best_s)
+        self.uncompiled_left -= evaluations
         self.evaluations_left -= evaluations
         if self.bits and latency_s < self.best_s:
             nearest, moves = nearest_states(theta, self.bits), 300 + self.channels.elements // 2
@@ -164,7 +174,12 @@ class _Search:
         return latency_s
 
     def _bounds_s(self, selections: Mask) -> Floats:
-        return best_splits(self.link, selections, self.weakest, self.strongest)[0]
+        return self._runner(best_splits)(self.link, selections, self.weakest, self.strongest)[0]
+
+    def _runner[**Arguments, Result](
+        self, function: Compiled[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
+        return function.uncompiled if self.uncompiled_left > 0 else function
 
     def _snr(self, theta: Floats) -> Floats:
         return self.problem.snr(self.channels, theta).ravel()

@@ -10,7 +10,7 @@ from risfleet.support.errors import InputError
 from risfleet.uplink.agent import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels
 from risfleet.uplink.comparison import Comparison, Measurement
-from risfleet.uplink.compiled import compiled
+from risfleet.uplink.compiled import Compiled
 from risfleet.uplink.model import Plan, Problem, assess
 from risfleet.uplink.settings import UplinkSettings
 from risfleet.uplink.study import element_counts
@@ -140,7 +140,14 @@ def test_a_comparison_stays_within_the_limit_on_elements():
 
 def test_the_solver_loads_where_no_cache_can_be_written(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
-    assert compiled(lambda value: value + 1)(1) == 2
+    assert Compiled(lambda value: value + 1)(1) == 2
+
+
+def test_one_small_plan_needs_no_compiler(tmp_path, draws):
+    write_channels(tmp_path / "one.npz", draws[:1])
+    script = "import sys; sys.modules['numba'] = None; from risfleet.cli.main import main; main()"
+    command = [sys.executable, "-c", script, "uplink", "plan", tmp_path / "one.npz"]
+    assert b"1 of 1 plans are feasible" in subprocess.check_output(command, timeout=150)
 
 
 def test_infeasible_plans_count_as_infinite_but_stay_out_of_ratios():

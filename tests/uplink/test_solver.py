@@ -10,6 +10,7 @@ from risfleet.support.errors import InputError
 from risfleet.uplink.baselines import Held, hold
 from risfleet.uplink.channel_files import read_channels
 from risfleet.uplink.channels import seeded_draws
+from risfleet.uplink.compiled import register_inner_functions
 from risfleet.uplink.model import Problem
 from risfleet.uplink.objective import SCRATCH_ROWS, Smoothing, make_link, smooth_cost
 from risfleet.uplink.planners import open_scheme
@@ -22,6 +23,9 @@ UNEQUAL = UplinkSettings(
     model_bits=[1e6, 3e6, 2e6, 5e5, 8e6],
     min_secrecy_bps=3e6,
 )
+
+
+register_inner_functions()
 
 
 @njit
@@ -167,3 +171,12 @@ def test_a_large_plan_gains_from_its_last_polish(monkeypatch):
 def test_a_plan_depends_on_its_own_draw_alone(problem, draws):
     forward, backward = solve(problem, draws[:5], bits=2), solve(problem, draws[4::-1], bits=2)
     np.testing.assert_array_equal(forward[0].plan.theta, backward[-1].plan.theta)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_uncompiled_plan_is_the_compiled_one(draws, strict):
+    problem = Problem.from_settings(UNEQUAL, strict=strict)
+    uncompiled, compiled = (Solver(once=once).plan(problem, draws[0]) for once in (True, False))
+    assert compiled.feasible
+    assert uncompiled.plan.x.tolist() == compiled.plan.x.tolist()
+    assert uncompiled.latency_s == pytest.approx(compiled.latency_s, rel=1e-3)
