@@ -125,8 +125,8 @@ def test_tutorial(folder):
     with (folder / "tutorial/track.csv").open(encoding="utf-8") as log:
         powers_dbm = sorted(float(row["power_dbm"]) for row in csv.DictReader(log))
     assert "tracking" in output_of("hil track")
-    # The walker is 2 to 5 m away, and the sweep was at 3 m. A lost link lies 15 dB and more below that.
-    assert powers_dbm[len(powers_dbm) // 2] > best_dbm - 7
+    # The sweep was at 3 m, and this walker is mostly nearer.
+    assert powers_dbm[len(powers_dbm) // 2] > best_dbm - 3
 
 
 def test_the_wheel_has_the_firmwares_sources(folder):
