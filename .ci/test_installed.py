@@ -129,6 +129,17 @@ def test_tutorial(folder):
     assert powers_dbm[len(powers_dbm) // 2] > best_dbm - 3
 
 
+def test_the_python_page_with_the_tutorials_files(folder):
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    without_hardware = [block for block in blocks if "/dev/tty" not in block and "collect(" not in block]
+    (script := folder / "tutorial/page.py").write_text("".join(without_hardware), encoding="utf-8")
+    printed = subprocess.check_output([folder / ".venv/bin/python", script], cwd=script.parent, text=True)
+    assert float(printed.split()[0]) > 0.85
+    assert printed.count("fedavg") == 2
+    assert "Decision(pattern=" in printed
+
+
 def test_the_wheel_has_the_firmwares_sources(folder):
     if not (shutil.which("arm-none-eabi-gcc") or os.environ.get("RISFLEET_REQUIRE_TOOLCHAIN")):
         pytest.skip("needs arm-none-eabi-gcc")

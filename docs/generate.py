@@ -112,7 +112,8 @@ def allowed(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
         return "pair" if len(schema.get("prefixItems", ())) == 2 else "list"
     bounds = {sign: schema[key] for key, sign in BOUNDS.items() if key in schema}
     limits = [
-        f"{sign} {bound:,.0f}" if bound >= 1e4 else f"{sign} {bound:g}" for sign, bound in bounds.items()
+        f"{sign} {bound:,.0f}" if 1e4 <= bound < 1e9 else f"{sign} {bound:g}"
+        for sign, bound in bounds.items()
     ]
     kind = schema.get("format") or TYPE_NAMES.get(schema.get("type"), schema.get("type", ""))
     return f"{kind} {', '.join(limits)}".strip()
@@ -143,17 +144,20 @@ def key_sections(model: type[BaseModel], heading: str, path: str = "") -> Iterat
             raise ValueError(f"{model.__name__}.{key} needs a docstring below it")
         values = allowed(schema["properties"][key], schema.get("$defs", {}))
         meaning = prose(described.get(key) or inspect.getdoc(within).partition("\n")[0])
-        rows.append([name, values, default_of(dotted, field), meaning])
+        rows.append([name, default_of(dotted, field), f"{meaning} [{values}]"])
     yield f"## {heading}"
     yield prose(inspect.getdoc(model)) if path else ""
-    yield table(["Key", "Takes", "Default", "Meaning"], rows)
+    yield table(["Key", "Default", "Meaning"], rows)
     for dotted, within in inner.items():
         yield from key_sections(within, f"`{dotted}`", dotted)
 
 
 def keys_page() -> Iterator[str]:
     yield "# Scenario keys"
-    yield "Every key of a [scenario](../scenarios.md), table by table, and the faults of the emulators."
+    yield (
+        "Every key of a [scenario](../scenarios.md), table by table, and the faults of the emulators. "
+        "Square brackets say what a key takes."
+    )
     yield from key_sections(Scenario, "Top level")
     yield "## Recipes"
     yield "`training.recipe` supplies these values where a scenario gives none. Adaptive is for 256 patterns."
