@@ -13,7 +13,7 @@ _BLOCK_S = 0.5
 _USUAL_S = 60.0
 _DIP_DB, _DIP_BLOCKS = 4.0, 4
 _STEP_DB, _STEP_READINGS, _STEP_HOLDS_S = 4.0, 8, 10.0
-_UNSETTLED_S, _UNSETTLED_SHARE = 20.0, 0.5
+_UNSETTLED_S, _UNSETTLED_SHARE, _BLOCKED_DB = 20.0, 0.5, 6.0
 _NO_BEAM_SHARE, _NO_BEAM_WAITS = 0.85, 3
 """After any lasting drop, a tracker looks for a better beam for a while. That is no lost link."""
 _FROZEN_READINGS = 300
@@ -65,6 +65,7 @@ class LinkWatch:
         kept_s = max(_USUAL_S, settings.probation_s, 2 * settings.lost_after_s)
         self._blocks: deque[Block] = deque(maxlen=math.ceil(kept_s / _BLOCK_S))
         self._tops_dbm: deque[float] = deque(maxlen=round(_USUAL_S / _BLOCK_S))
+        self._searched: deque[tuple[float, float]] = deque()
         self._open: list[tuple[float, bool]] = []
         self._began_s = self._up_s = self._settled_s = 0.0
         self._last_dbm: deque[float] = deque(maxlen=2 * _STEP_READINGS)
@@ -100,13 +101,13 @@ class LinkWatch:
         block = Block(time_s, max(powers_dbm), fmean(powers_dbm), dip_share, fmean(searching))
         self._blocks.append(block)
         self._open, self._began_s = [], time_s
-        self._check_link(block)
-        self._check_step(block)
-        self._check_settled(time_s)
-
-    def _check_link(self, block: Block) -> None:
-        """The usual level learns nothing while the link is down, so a loss never becomes usual."""
         below_db = median(self._tops_dbm) - block.top_dbm if self._tops_dbm else 0.0
+        self._check_link(block, below_db)
+        self._check_step(block)
+        self._check_settled(block, below_db)
+
+    def _check_link(self, block: Block, below_db: float) -> None:
+        """The usual level learns nothing while the link is down, so a loss never becomes usual."""
         # One lucky reading of noise must not end the alarm.
         is_weak = below_db >= self._settings.lost_db / (2 if self.lost else 1)
         if not is_weak and block.search_share < _NO_BEAM_SHARE:
@@ -124,8 +125,9 @@ class LinkWatch:
             return
         last_dbm = list(self._last_dbm)
         before_dbm, after_dbm = last_dbm[:_STEP_READINGS], last_dbm[_STEP_READINGS:]
-        if median(before_dbm) - max(after_dbm) >= _STEP_DB:
-            self._step = time_s, median(before_dbm)
+        if median(before_dbm) - max(after_dbm) >= _STEP_DB and self._tops_dbm:
+            # Near its mirror direction a surface is far stronger than usual. Leaving that spot is no fall.
+            self._step = time_s, min(median(before_dbm), median(self._tops_dbm))
 
     def _check_step(self, block: Block) -> None:
         """Walking changes the level slowly, and a blockage ends. Dead elements do neither."""
@@ -138,11 +140,15 @@ class LinkWatch:
             self._step = None
             self._change = f"the level fell by {from_dbm - block.top_dbm:.0f} dB at once, and has stayed down"
 
-    def _check_settled(self, time_s: float) -> None:
+    def _check_settled(self, block: Block, below_db: float) -> None:
+        """Searching for a receiver that is blocked says nothing of the room."""
+        searched = self._searched
+        searched.append((block.end_s, block.search_share * (below_db < _BLOCKED_DB)))
+        while searched[0][0] <= block.end_s - _UNSETTLED_S:
+            searched.popleft()
+        share = sum(each for _, each in searched) / len(searched)
         if self.lost or self.frozen:
-            self._settled_s = time_s
-        elif time_s - self._settled_s >= _UNSETTLED_S:
-            share = fmean(each.search_share for each in self._blocks if each.end_s > time_s - _UNSETTLED_S)
-            if share > _UNSETTLED_SHARE:
-                self._settled_s = time_s
-                self._change = f"readings fit so badly that the site searches {share:.0%} of the time"
+            self._settled_s = block.end_s
+        elif block.end_s - self._settled_s >= _UNSETTLED_S and share > _UNSETTLED_SHARE:
+            self._settled_s = block.end_s
+            self._change = f"readings fit so badly that the site searches {share:.0%} of the time"

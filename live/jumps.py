@@ -1,32 +1,52 @@
 """Notices a transmitter that was moved.
 
-Power depends on the sum of the transmitter's and the receiver's directions, so afterwards the room looks as
-it would with the receiver elsewhere. Only the moment tells: the beam jumps, and nobody walks that fast. So
-after a sudden drop, the site reads its last good pattern again. If that too has fallen, it looks to both
-sides, which costs little while the link is down. A blockage leaves all of those weak; a jump, one strong.
+Power depends on the difference between the transmitter's and the receiver's directions, so afterwards the
+room looks as it would with the receiver elsewhere. Only the moment tells: the beam jumps, and nobody walks
+like that. So the second round each sudden drop is explained twice by the drawing, with a jump and without,
+whichever patterns were read in it.
 """
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import median
 
 import numpy as np
 
 from ..radio.codebook import Drawing, steering_beams
+from ..radio.panel import phasor
 from ..steering.directions import beam_widths
 from ..steering.tracker import TrackerView
-from ..support.arrays import States
+from ..support.arrays import Floats, States
+from .beam_paths import Allowance, BeamPaths, Window
 
-_READINGS_BEFORE = 12
-_GOOD_DB, _DROP_DB, _STRONG_DB = 2.0, 3.0, 4.5
-"""Below the link's level: a good reading, a dropped one, and a look that has found the beam."""
-_STEADY_DB = 4.0
-_JUMP_DB = 3.5
+_BEFORE, _AFTER = 13, 15
+_MOMENTS = range(_BEFORE - 2, _BEFORE + 3)
+"""The jump may have come just before any of these readings."""
+_DROP_DB = 2.0
+# Shares of the amplitude before.
+_STEADY, _GOOD, _STRONG, _TOO_STRONG = 0.65, 0.85, 0.72, 1.6
+_WEAK_READINGS = 3
 _LOOKS_IN_BEAMS = (0.8, -0.8, 1.7, -1.7)
-_WALKER_SINE_PER_S = 0.5
-_WARY_DB, _WARY_S = 1.5, 120.0
-"""Fast walkers and strong echoes often make near misses. Each raises the bar by this much, for this long."""
+
+_CELLS_PER_BEAM, _REACH_BEAMS = (14, 7), (2.2, 0.75)
+_LEAST_JUMP_BEAMS, _LEAST_JUMP_READINGS = 0.5, 6
+"""A jump is at least this wide, and as far as a walker gets in so many readings."""
+_ECHO_ERROR, _NOISE = 0.1, 0.02
+"""Shares of a pattern's mean field round the beam, and of an aligned surface's."""
+
+_WALKING = Allowance((0.86, 0.95, 1.05, 1.16, 1.28), (0.08, 0.16, 0.24, 0.32, 0.41), (0.13,))
+_OTHER_CAUSES = (
+    replace(_WALKING, speeds_across=(0.16, 0.32, 0.48, 0.64, 0.82), speeds_up=(0.22,)),
+    replace(_WALKING, gains=(0.1, 0.3, 0.48, 0.58, 0.68, 0.77, *_WALKING.gains), shadow_cost=16),
+)
+"""Running, and a shadow. They are tried only where walking fails, and cost `_RARITY` more."""
+_RARITY = 2.0
+_PROOF, _MISFIT_SHARE = 20.0, 0.1
+"""How much cheaper the path with a jump must be: more so, the worse even that one fits."""
+_USUAL_COST, _WARINESS, _ADAPTING = 55.0, 0.4, 0.15
+"""Among strong echoes no path fits. So the proof grows with what recent ones have cost beyond the usual."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,72 +57,116 @@ class _Reading:
     direction_deg: tuple[float, float] | None
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class _Drop:
+    """A reading that was far weaker than expected, with those before it and, so far, after it."""
+
+    readings: list[_Reading]
     level_dbm: float
-    good: _Reading
-    unrest_db: float
-    """How much of a fall the readings before it explain: they spread, or were fading already."""
-    looks: deque[States]
-    again_dbm: float | None = None
-    """What the good pattern gives now."""
+    direction_deg: tuple[float, float]
+    least_cells: int
+
+    def share(self, at: int) -> float:
+        """A reading's amplitude over that of the level, up to 3."""
+        return float(10 ** (min(self.readings[at].power_dbm - self.level_dbm, 10) / 20))
 
 
 class JumpWatch:
+    """Is told each of the tracker's readings, and those of its own `next_pattern`."""
+
     def __init__(self, drawing: Drawing) -> None:
-        self._drawing = drawing
-        self._beam_width = float(beam_widths(drawing)[0])
-        self._readings: deque[_Reading] = deque(maxlen=_READINGS_BEFORE)
-        self._drop: _Drop | None = None
-        self._near_misses_s: deque[float] = deque(maxlen=16)
+        self._drawing, panel = drawing, drawing.panel
+        self._cell = beam_widths(drawing) / _CELLS_PER_BEAM
+        u, v = (
+            -panel.wavenumber * cell * np.arange(-round(reach), round(reach) + 1)
+            for cell, reach in zip(self._cell, np.multiply(_CELLS_PER_BEAM, _REACH_BEAMS), strict=True)
+        )
+        self._across = phasor(np.outer(panel.column_offsets_m, u).astype(np.float32))
+        self._down = phasor(np.outer(v, panel.row_offsets_m).astype(np.float32))
+        self._readings: deque[_Reading] = deque(maxlen=_BEFORE)
+        self._drops: deque[_Drop] = deque()
+        self._looks: deque[States] = deque()
+        self._recent_cost = _USUAL_COST
 
     def next_pattern(self) -> States | None:
         """The pattern to read now, or None if this reading is the tracker's."""
-        return self._drop.looks[0] if self._drop else None
+        return self._looks[0] if self._looks else None
 
-    def add(self, time_s: float, states: States, power_dbm: float, view: TrackerView | None) -> float | None:
-        """By how many dB the beam fell, if it has just proved to be a jump. A look has no `view`."""
-        if drop := self._drop:
-            return self._take_look(drop, time_s, power_dbm)
-        if view and power_dbm < view.expected_dbm - _DROP_DB and len(self._readings) == _READINGS_BEFORE:
-            self._drop = self._sudden_drop(time_s, power_dbm)
-        self._readings.append(_Reading(time_s, states, power_dbm, view.direction_deg if view else None))
-        return None
+    def add(self, time_s: float, states: States, power_dbm: float, view: TrackerView | None) -> bool:
+        """Whether the beam has proved to have jumped, half a second ago. A look has no `view`."""
+        drops, reading = (
+            self._drops,
+            _Reading(time_s, states, power_dbm, view.direction_deg if view else None),
+        )
+        if self._looks:
+            self._looks.popleft()
+        is_new = not drops or len(drops[-1].readings) > _MOMENTS[-1]
+        if view and power_dbm < view.expected_dbm - _DROP_DB and is_new and (drop := self._drop()):
+            drops.append(drop)
+        self._readings.append(reading)
+        for drop in drops:
+            drop.readings.append(reading)
+            if self._looks and drop.share(-1) > _STRONG:
+                self._looks.clear()
+            elif len(drop.readings) == _BEFORE + _WEAK_READINGS and not self._looks:
+                self._look_round(drop)
+        if not drops or len(drops[0].readings) < _BEFORE + _AFTER:
+            return False
+        if has_jumped := self._evidence(drops.popleft()) > _PROOF:
+            drops.clear()
+        return has_jumped
 
-    def _sudden_drop(self, time_s: float, power_dbm: float) -> _Drop | None:
-        readings, powers_dbm = self._readings, [each.power_dbm for each in self._readings]
-        level_dbm, (_, low_dbm, *_, high_dbm, _) = median(powers_dbm[-5:]), sorted(powers_dbm)
-        good = next((readings[at] for at in (-1, -2) if powers_dbm[at] > level_dbm - _GOOD_DB), None)
-        if good is None or good.direction_deg is None or power_dbm > level_dbm - _DROP_DB:
+    def _drop(self) -> _Drop | None:
+        """None unless the link was steady, and the bench is fast enough to tell a jump from a walk."""
+        readings = list(self._readings)
+        if len(readings) < _BEFORE or (direction_deg := readings[-1].direction_deg) is None:
             return None
-        # On a slow bench or in a narrow beam, a walker too can be gone by the time that it is read again.
-        could_walk_out = 2 * (time_s - readings[-1].time_s) * _WALKER_SINE_PER_S > 0.6 * self._beam_width
-        if could_walk_out or high_dbm - low_dbm > _STEADY_DB:
-            return None
-        unrest_db = high_dbm - low_dbm + 1.5 * max(median(powers_dbm[:-2]) - good.power_dbm, 0)
-        return _Drop(level_dbm, good, unrest_db, deque([good.states]))
+        reading_s = median(late.time_s - early.time_s for early, late in pairwise(readings))
+        stride = _WALKING.speeds_across[-1] * reading_s / self._cell[0]
+        least_cells = round(max(_LEAST_JUMP_BEAMS * _CELLS_PER_BEAM[0], _LEAST_JUMP_READINGS * stride))
+        drop = _Drop(readings, median(each.power_dbm for each in readings), direction_deg, least_cells)
+        is_steady = sorted(map(drop.share, range(_BEFORE)))[1] > _STEADY
+        return drop if is_steady and least_cells < _REACH_BEAMS[0] * _CELLS_PER_BEAM[0] else None
 
-    def _take_look(self, drop: _Drop, time_s: float, power_dbm: float) -> float | None:
-        drop.looks.popleft()
-        fall_db = None
-        if drop.again_dbm is None:
-            drop.again_dbm = power_dbm
-            if power_dbm < drop.good.power_dbm - _DROP_DB:  # Or else the tracker has only strayed.
-                drop.looks.extend(self._beside(drop.good))
-        elif power_dbm > max(drop.level_dbm - _STRONG_DB, drop.again_dbm + _GOOD_DB):
-            drop.looks.clear()
-            wary_db = _WARY_DB * sum(time_s - each < _WARY_S for each in self._near_misses_s)
-            self._near_misses_s.append(time_s)
-            if drop.good.power_dbm - drop.again_dbm > _JUMP_DB + drop.unrest_db + wary_db:
-                fall_db = drop.good.power_dbm - drop.again_dbm
-        if not drop.looks:
-            self._drop = None
-        return fall_db
-
-    def _beside(self, good: _Reading) -> States:
-        assert good.direction_deg
-        drawing, (azimuth_deg, elevation_deg) = self._drawing, good.direction_deg
-        sines = math.sin(math.radians(azimuth_deg)) + self._beam_width * np.array(_LOOKS_IN_BEAMS)
-        directions_deg = [(each, elevation_deg) for each in np.degrees(np.arcsin(np.clip(sines, -1, 1)))]
+    def _look_round(self, drop: _Drop) -> None:
+        """A tracker may take a sudden fall for a shadow, and wait. The link is down, so looks cost little."""
+        after = [drop.share(at) for at in range(_BEFORE, len(drop.readings))]
+        if max(after) > _STRONG or drop.share(_BEFORE - 1) < _GOOD:
+            return
+        drawing, (azimuth_deg, elevation_deg) = self._drawing, drop.direction_deg
+        offsets = self._cell[0] * _CELLS_PER_BEAM[0] * np.array(_LOOKS_IN_BEAMS)
+        sines = np.clip(math.sin(math.radians(azimuth_deg)) + offsets, -1, 1)
+        directions_deg = [(each, elevation_deg) for each in np.degrees(np.arcsin(sines))]
         transmitter_deg = drawing.transmitter_azimuth_deg, drawing.radio.transmitter_elevation_deg
-        return drawing.panel.nearest_states(steering_beams(drawing.panel, directions_deg, transmitter_deg))
+        beams = steering_beams(drawing.panel, directions_deg, transmitter_deg)
+        self._looks.extend(drawing.panel.nearest_states(beams))
+
+    def _evidence(self, drop: _Drop) -> float:
+        """Twice the log of the odds for a jump, less allowances for a poor fit."""
+        shares = np.array([drop.share(at) for at in range(len(drop.readings))])
+        *_, third, _, strongest = np.sort(shares[_BEFORE:])
+        if strongest < _STRONG or third > _TOO_STRONG:  # A shadow has begun, or ended.
+            return 0.0
+        paths = BeamPaths(window := self._window(drop, shares), _WALKING)
+        walked, before = paths.unbroken(_MOMENTS)
+        wariness = _WARINESS * max(self._recent_cost - _USUAL_COST, 0)
+        jumped = paths.broken(before, drop.least_cells)
+        self._recent_cost += _ADAPTING * (min(walked, jumped, 2 * _USUAL_COST) - self._recent_cost)
+        jumped += _MISFIT_SHARE * jumped + wariness
+        for cause in _OTHER_CAUSES:
+            if walked - jumped > _PROOF:
+                walked = min(walked, BeamPaths(window, cause).unbroken()[0] + _RARITY)
+        return walked - jumped
+
+    def _window(self, drop: _Drop, shares: Floats) -> Window:
+        readings, panel = drop.readings, self._drawing.panel
+        near_m, far_m = self._drawing.radio.receiver_distance_m
+        sight = self._drawing.line_of_sight(np.array([[*drop.direction_deg, math.sqrt(near_m * far_m)]]))
+        cascade = (sight.g.conj() * sight.h)[0]
+        lit = panel.states[np.array([each.states for each in readings])] * (cascade / np.abs(cascade).sum())
+        lit = lit.astype(np.complex64).reshape(-1, panel.rows, panel.columns)
+        maps = np.abs(self._down @ lit @ self._across)
+        maps /= (peak := np.median(maps[:_BEFORE].max(axis=(1, 2))))
+        errors = np.sqrt(_ECHO_ERROR**2 * np.square(maps).mean(axis=(1, 2)) + (_NOISE / peak) ** 2)
+        times_s = np.array([each.time_s for each in readings]) - readings[_BEFORE].time_s
+        return Window(times_s, shares, errors, maps, self._cell)

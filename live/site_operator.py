@@ -168,10 +168,9 @@ class SiteOperator(Closable):
         self._powers_dbm.append(step.power_dbm)
         watch.add(step.time_s, step.power_dbm, not view or view.state != "tracking")
         change = watch.take_change()
-        if self._jumps and step.states is not None:
-            fall_db = self._jumps.add(step.time_s, step.states, step.power_dbm, view)
-            if fall_db:
-                change = f"the beam jumped and fell by {fall_db:.0f} dB, as when the transmitter is moved"
+        jumps = self._jumps
+        if jumps and step.states is not None and jumps.add(step.time_s, step.states, step.power_dbm, view):
+            change = "the beam jumped faster than anyone walks, as when the transmitter is moved"
         if change:
             self._learning.room_changed(change)
         if view:

@@ -32,6 +32,9 @@ class WatchedBench(Closable):
         return self._bench.surface.boards if self._bench else []
 
     def alarm(self, silent_after_s: float) -> Alarm | None:
+        """A reading that is still under way gets as long as the meter's own settings allow it."""
+        if (meter := self._site.settings.meter) and not self._failure:
+            silent_after_s = max(silent_after_s, meter.settle_s + meter.averages * meter.timeout_s)
         if self._answered_s is None or time.monotonic() - self._answered_s < silent_after_s:
             return None
         return self._failure or self._silent("it does not answer")

@@ -52,6 +52,17 @@ def test_so_is_searching_most_of_the_time():
     assert (list(found), found["change"][0]) == (["change"], pytest.approx(45, abs=2))
 
 
+def test_but_not_searching_for_a_receiver_that_is_blocked():
+    def is_blocked(time_s):
+        return time_s % 5 > 2
+
+    assert findings(lambda time_s: -20 * is_blocked(time_s), is_blocked) == {}
+
+
+def test_nor_leaving_a_spot_that_is_stronger_than_usual():
+    assert findings(lambda time_s: 6 * (30 < time_s < 35)) == {}
+
+
 def test_a_link_that_was_never_found_is_lost():
     assert findings(lambda _: -30, lambda _: True, noise_db=5) == {"lost": (15, 100)}
 

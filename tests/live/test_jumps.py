@@ -9,6 +9,7 @@ from risfleet.live.site_models import SiteModels
 from risfleet.live.site_operator import SiteOperator
 
 STILL = {"places": [[10.0, 0.0, 3.0]]}
+WALKING = {"places": [[-30.0, 0.0, 3.5], [30.0, 0.0, 3.5]], "speed_m_per_s": 1.0}
 
 
 @pytest.mark.parametrize(
@@ -17,15 +18,20 @@ STILL = {"places": [[10.0, 0.0, 3.0]]}
         (STILL | {"events": [{"at_s": 3, "transmitter_moves_deg": -10}]}, ["room_changed"]),
         (STILL | {"events": [{"at_s": 3, "blocked_for_s": 1}]}, []),
         (STILL | {"events": [{"at_s": 3, "blocked_for_s": 1}], "blockage_db": 6}, []),
+        (STILL | {"events": [{"at_s": 3, "blocked_for_s": 1}], "blockage_db": 2.5}, []),
+        (STILL | {"events": [{"at_s": 3, "blocked_for_s": 0.15}]}, []),
         (STILL | {"events": [{"at_s": 3, "gain_db": -40}]}, ["link_lost"]),
         ({"speed_m_per_s": 1.0, "pause_s": [0, 1]}, []),
+        ({"speed_m_per_s": 2.0, "pause_s": [0, 1]}, []),
+        (WALKING | {"events": [{"at_s": 2, "transmitter_moves_deg": 8}]}, ["room_changed"]),
+        (WALKING | {"events": [{"at_s": 2, "transmitter_moves_deg": -8}]}, ["room_changed"]),
     ],
-    ids=["moved", "blocked", "half blocked", "switched off", "walking"],
+    ids=str,
 )
 def test_only_a_jump_is_a_changed_room(tmp_path, motion, alarms):
     scenario = load_scenario(Path(__file__).with_name("small.toml"), {"site.calm.motion": motion})
     models = SiteModels("calm", tmp_path)
     with SiteOperator(scenario.site_named("calm"), scenario.live, models, None, fast=True) as site:
-        while site.time_s < 10:
+        while site.time_s < 9:
             site.step()
         assert [alarm.kind for alarm in site.health().alarms] == alarms
