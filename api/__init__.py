@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .fleet.scenario_files import load_scenario
     from .hil.drivers import open_board
     from .models.runtime import Classifier
+    from .operating import operate
     from .ps.algorithm import Algorithm
     from .radio.channel import Channels
     from .radio.sweeps import read_sweeps
@@ -27,6 +28,7 @@ _NAMES_IN = {
     "fleet.scenario_files": "load_scenario",
     "hil.drivers": "open_board",
     "models.runtime": "Classifier",
+    "operating": "operate",
     "ps.algorithm": "Algorithm",
     "radio.channel": "Channels",
     "radio.sweeps": "read_sweeps",
@@ -52,6 +54,7 @@ __all__ = [
     "load_run",
     "load_scenario",
     "open_board",
+    "operate",
     "read_sweeps",
     "run",
     "steer",

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -86,9 +85,6 @@ def chosen_operation(
     names: list[str] | None,
 ) -> Operation:
     from ..live.launch import Operation
-
-    if duration_s is not None and not 0 < duration_s < math.inf:
-        raise InputError("--duration-s must be above 0; leave it out to run until Ctrl-C")
 
     def tell(text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)

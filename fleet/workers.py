@@ -66,8 +66,7 @@ class LocalWorkers:
         self._workers: list[tuple[BaseProcess, Connection, Group]] = []
 
     def start(self) -> None:
-        context: Any = multiprocessing.get_context(start_method())
-        if context.get_start_method() == "fork":
+        if start_method() == "fork":
             # The workers then share one copy of these, and the collector does not write to shared pages.
             load_runtime()
             ModelCard.model_rebuild()
@@ -75,14 +74,18 @@ class LocalWorkers:
             decode_reply.build()
             gc.freeze()
         with starting_workers():
-            for index, group in enumerate(self._groups):
-                ours, theirs = context.Pipe()
-                process = context.Process(
-                    target=_work, args=(self._host, group, self._faults, theirs, index == 0), daemon=True
-                )
-                process.start()
-                theirs.close()
-                self._workers.append((process, ours, group))
+            for index in range(len(self._groups)):
+                self._workers.append(self._started(index))
+
+    def _started(self, index: int) -> tuple[BaseProcess, Connection, Group]:
+        context: Any = multiprocessing.get_context(start_method())
+        (ours, theirs), group = context.Pipe(), self._groups[index]
+        process = context.Process(
+            target=_work, args=(self._host, group, self._faults, theirs, index == 0), daemon=True
+        )
+        process.start()
+        theirs.close()
+        return process, ours, group
 
     def connect_to(self, url: str) -> None:
         for _, pipe, _ in self._workers:
@@ -91,15 +94,31 @@ class LocalWorkers:
 
     def check(self) -> None:
         """Raise the error of the first worker that has failed."""
-        for process, pipe, group in self._workers:
-            if process.exitcode is None:
-                continue
-            with contextlib.suppress(EOFError, OSError):
-                if pipe.poll():
-                    raise pipe.recv()
-            code = process.exitcode
-            how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
-            raise RisfleetError(f"the controller of {hosted_names(group)} {how}")
+        for index in self.dead():
+            raise self.error_of(index)
+
+    def dead(self) -> list[int]:
+        return [index for index, (process, _, _) in enumerate(self._workers) if process.exitcode is not None]
+
+    def error_of(self, index: int) -> RisfleetError:
+        """Why a dead worker ended. Its own words can be had only once."""
+        process, pipe, group = self._workers[index]
+        with contextlib.suppress(EOFError, OSError):
+            if pipe.poll():
+                error: RisfleetError = pipe.recv()
+                return error
+        code = process.exitcode or 0
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
+        return RisfleetError(f"the controller of {hosted_names(group)} {how}")
+
+    def restart(self, index: int, url: str) -> None:
+        """Start a dead worker anew. The caller has threads by then, so it is spawned, with no socket."""
+        _, old_pipe, _ = self._workers[index]
+        with starting_workers():
+            self._workers[index] = _, pipe, _ = self._started(index)
+        old_pipe.close()
+        with contextlib.suppress(OSError):
+            pipe.send(url)
 
     def close(self) -> None:
         """Workers hold nothing that needs saving."""

@@ -124,8 +124,8 @@ class LinkWatch:
         if self._step or len(self._last_dbm) < 2 * _STEP_READINGS:
             return
         last_dbm = list(self._last_dbm)
-        before_dbm, after_dbm = last_dbm[:_STEP_READINGS], last_dbm[_STEP_READINGS:]
-        if median(before_dbm) - max(after_dbm) >= _STEP_DB and self._tops_dbm:
+        before_dbm, floor_dbm = last_dbm[:_STEP_READINGS], max(last_dbm[_STEP_READINGS:]) + _STEP_DB
+        if max(before_dbm) >= floor_dbm and median(before_dbm) >= floor_dbm and self._tops_dbm:
             # Near its mirror direction a surface is far stronger than usual. Leaving that spot is no fall.
             self._step = time_s, min(median(before_dbm), median(self._tops_dbm))
 

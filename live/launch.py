@@ -2,11 +2,13 @@
 
 import json
 import logging
+import math
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from ..reports.live_report import live_report
 from ..support.errors import InputError, RisfleetError
 from ..support.files import make_folder, only_writer, read_bytes, write_atomically
 from ..support.system import allow_sockets
+from .restarts import Restarts
 from .retraining import train_sites
 from .server import LiveServer
 from .site_host import check_can_steer, has_link, steer_sites
@@ -50,6 +53,14 @@ class Operation:
     on_page: Callable[[str], None] = lambda _: None
     """Is given the page's link, which holds its token."""
     on_event: Callable[[Event], None] = lambda _: None
+    on_begun: Callable[[], None] = lambda: None
+    """Is called once, when every site has begun to steer."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Another thread sets it to do as Ctrl-C does."""
+
+    def __post_init__(self) -> None:
+        if self.duration_s is not None and not 0 < self.duration_s < math.inf:
+            raise InputError("--duration-s must be above 0; leave it out to run until Ctrl-C")
 
 
 @dataclass
@@ -101,7 +112,8 @@ def live(
                     write_atomically(out / name, content)
             steering.connect_to(server.socket.url)
             training.connect_to(server.socket.url)
-            check = partial(_check_workers, (steering, training), set(), server, fast)
+            restarts = [Restarts(each, server.socket.url) for each in (steering, training)]
+            check = partial(_check_workers, restarts, server, fast)
             return _operate(server, scenario, out, operation, check, owns_sites=True)
 
 
@@ -178,20 +190,15 @@ def _serving(
         yield server
 
 
-def _check_workers(
-    workers: Sequence[LocalWorkers], told: set[LocalWorkers], server: LiveServer, fast: bool
-) -> None:
-    """Once the fleet is under way, one process's death does not take the other links down."""
-    for each in workers:
-        if each in told:
-            continue
-        try:
-            each.check()
-        except RisfleetError as error:
-            if fast or not server.all_have_begun:  # A simulated clock would wait for ever.
-                raise _WorkerError(error, not server.all_have_begun) from None
-            told.add(each)
-            _log.warning("%s", error)
+def _check_workers(restarts: Sequence[Restarts], server: LiveServer, fast: bool) -> None:
+    """Once the fleet is under way, a process that dies is started again, and the other links stay up."""
+    for each in restarts:
+        for error in each.new_deaths():
+            if fast or not server.all_have_begun:  # A simulated clock could not go on from where it was.
+                raise _WorkerError(error, not server.all_have_begun)
+            with server.supervising() as supervisor:
+                supervisor.note(server.now_s, None, "restart", f"{error}; starting it again")
+        each.restart_due()
 
 
 def _operate(
@@ -202,9 +209,18 @@ def _operate(
     check: Callable[[], None],
     owns_sites: bool,
 ) -> dict[str, Any]:
-    interrupted = False
+    def check_or_stop() -> None:
+        nonlocal has_begun
+        if operation.stop.is_set():
+            raise KeyboardInterrupt
+        check()
+        if server.all_have_begun and not has_begun:
+            has_begun = True
+            operation.on_begun()
+
+    interrupted = has_begun = False
     try:
-        server.run(operation.duration_s, check)
+        server.run(operation.duration_s, check_or_stop)
     except KeyboardInterrupt:
         interrupted = True
     duration_s = server.now_s

@@ -1,11 +1,13 @@
 """The process that steers: a thread for each site, and the main one to talk with the server."""
 
+import ctypes
+import gc
 import logging
 import multiprocessing
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -17,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from ..controller.settings import Site
 from ..fleet.live_settings import LiveSettings
 from ..fleet.scenario import Scenario
-from ..fleet.workers import Group, LocalWorkers, start_method
+from ..fleet.workers import Group, LocalWorkers
 from ..ps.access import Credentials
 from ..ps.client import connect, make_socket
 from ..ps.keys import read_credentials
@@ -26,6 +28,7 @@ from ..ps.wire import ProtocolError, encode
 from ..support.errors import InputError, RisfleetError
 from ..support.system import allow_sockets
 from .messages import EXCHANGE, HEALTH_EVERY_S, Health, Orders, decode_orders
+from .restarts import Restarts
 from .retraining import train_sites
 from .site_models import SiteModels
 from .site_operator import SiteOperator, has_hardware
@@ -119,10 +122,10 @@ def operate_site(
     """
     site, access = scenario.site_named(name), read_credentials(None if keys is None else Path(keys), name)
     check_can_steer(site)
-    is_staged = multiprocessing.get_context(start_method()).Event()
+    is_staged = multiprocessing.RawValue(ctypes.c_bool)  # With no lock for a killed process to keep.
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory(prefix="risfleet-")))
-        host = partial(train_sites, folder, is_staged.is_set)
+        host = partial(train_sites, folder, partial(getattr, is_staged, "value"))
         trainer = stack.enter_context(closing(LocalWorkers([[(site, access)]], scenario.faults, host)))
         trainer.start()
         link = _ServerLink(stack.enter_context(_connections()), access, url, scenario.faults.silence_s)
@@ -131,19 +134,17 @@ def operate_site(
         )
         stack.enter_context(operator)
         beats = stack.enter_context(closing(_in_real_time([(operator, link)])))
-        check: Callable[[], None] = trainer.check
+        restarts = Restarts(trainer, url)
         for beat, ((health,), (orders,)) in enumerate(beats):
             if orders:
-                is_staged.set()
+                is_staged.value = True
             if beat == 1:  # By now a server that holds rollouts has answered.
                 trainer.connect_to(url)
-            try:
-                check()
-            except InputError:
-                raise
-            except RisfleetError as error:
-                _log.warning("the site steers on, but learns nothing until it is restarted: %s", error)
-                check = lambda: None  # noqa: E731
+            for error in restarts.new_deaths():
+                if isinstance(error, InputError):
+                    raise error
+                _log.warning("the site steers on, and starts its training process again: %s", error)
+            restarts.restart_due()
             yield health
 
 
@@ -186,6 +187,7 @@ def _in_real_time(sites: _Sites) -> Generator[tuple[list[Health], list[Orders | 
             crashes.append(error)
 
     threads = [threading.Thread(target=steer, args=(operator,), daemon=True) for operator, _ in sites]
+    gc.freeze()  # Or a full collection would go through all that is imported, and hold every thread up.
     for thread in threads:
         thread.start()
     try:
@@ -200,6 +202,7 @@ def _in_real_time(sites: _Sites) -> Generator[tuple[list[Health], list[Orders | 
         raise crashes[0]
     finally:
         closed.set()
+        gc.unfreeze()
         deadline_s = time.monotonic() + _CLOSING_S
         for thread in threads:
             thread.join(max(deadline_s - time.monotonic(), 0))

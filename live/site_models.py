@@ -103,7 +103,7 @@ class Probation:
         self._began_s = 0.0
 
     def obey(self, orders: Orders, now_s: float) -> None:
-        if orders.leave == self._models.named_best[1] and self._models.can_roll_back:
+        if orders.leave and orders.leave == self._models.named_best[1] and self._models.can_roll_back:
             self._models.roll_back(or_to_none=True)
         if (name := orders.take) is None or (self.trial and self.trial.model == name):
             return

@@ -75,7 +75,7 @@ class SiteOperator(Closable):
         self._jumps = JumpWatch(site.drawing) if site.settings.surface and tracker.site.any_pattern else None
         with ExitStack() as stack:
             self._bench = stack.enter_context(WatchedBench(site)) if has_hardware(site) else None
-            updates = BoardUpdates(self._bench) if self._bench else None
+            updates = BoardUpdates(self._bench, models.best_path) if self._bench else None
             self._boards = updates if updates and updates.are_wanted else None
             link: Link = (
                 BenchLink(self._bench, self._bench, tracker.site.patterns)
@@ -109,7 +109,8 @@ class SiteOperator(Closable):
                 if not probation.fail(error):
                     _log.warning("site %s: %s", self.site.name, error)
             probation.obey(orders, now_s)
-            probation.watch(now_s, is_in_service=self._model == self._models.named_best[1])
+            if probation.trial:
+                probation.watch(now_s, is_in_service=self._model == self._models.named_best[1])
             self._prepare_tracker()
             self._learning.save_if_done()
         except RisfleetError as error:  # Such as a full disk. The link matters more.

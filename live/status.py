@@ -4,11 +4,12 @@ import json
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, build_opener
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 from ..fleet.hosts.status import ask_server
 from ..ps.wire import encode
-from ..support.errors import RisfleetError, printable
+from ..support.errors import InputError, RisfleetError, printable
 from .messages import EXCHANGE, Look, decode_figures
 
 DEFAULT_PORT = 8642
@@ -38,6 +39,19 @@ def live_figures(url: str, *, keys: Path | str | None = None, timeout_s: float =
             "give --connect the address that `risfleet live` printed, or a server's tcp://HOST:PORT"
         ) from None
     return figures
+
+
+def ask_page(link: str, path: str, timeout_s: float) -> None:
+    """What a button on the page does. `link` is the one that `live` prints, with its token."""
+    page, _, token = link.partition("#token=")
+    request = Request(f"{page}api/{path}", method="POST", headers={"Authorization": f"Bearer {token}"})
+    try:
+        build_opener(ProxyHandler({})).open(request, timeout=timeout_s).close()
+    except HTTPError as error:
+        with error:
+            raise InputError(error.read(_MAX_BYTES).decode()) from None
+    except (OSError, HTTPException) as error:
+        raise RisfleetError(f"no answer from {page}: {getattr(error, 'reason', error)}") from None
 
 
 def figures_text(figures: dict[str, Any]) -> str:

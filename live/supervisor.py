@@ -24,7 +24,7 @@ class Event:
     time_s: float
     site: str | None
     kind: str
-    """`alarm`, `cleared`, `model`, `training` or `rollout`."""
+    """`alarm`, `cleared`, `model`, `training`, `rollout` or `restart`."""
     text: str
 
 
@@ -59,6 +59,25 @@ class SiteView:
     )
     """Time, mean and lowest power, and direction."""
     span: Span = field(default_factory=Span)
+    earlier: Health | None = None
+    """Its figures up to its controller's last start, if that was not the first."""
+
+
+def _continued(earlier: Health, health: Health) -> Health:
+    """The figures of a controller that has started anew, counted from its first start."""
+    sums = {
+        key: getattr(earlier, key) + getattr(health, key) for key in ("time_s", "readings", "sweep_readings")
+    }
+    for key in ("loss_db", "outage_share"):
+        old, new = getattr(earlier, key), getattr(health, key)
+        if old is not None:
+            sums[key] = (
+                old + (new - old) * health.time_s / sums["time_s"]
+                if new is not None and health.time_s
+                else old
+            )
+    pause_s = max(earlier.longest_pause_s, health.longest_pause_s)
+    return health.model_copy(update=sums | {"longest_pause_s": pause_s})
 
 
 class Supervisor:
@@ -86,7 +105,12 @@ class Supervisor:
     def hear(self, health: Health, now_s: float) -> None:
         view = self.sites.get(health.site) or self.sites.setdefault(health.site, SiteView(health))
         before, is_first = view.health, view.heard_s is None
-        view.health, view.heard_s = health, now_s
+        own_readings = before.readings - (view.earlier.readings if view.earlier else 0)
+        if view.heard_s is not None and health.readings < own_readings:
+            pause_s = max(before.longest_pause_s, round(now_s - view.heard_s, 3))
+            view.earlier = before.model_copy(update={"longest_pause_s": pause_s})
+            self.note(now_s, health.site, "restart", "its controller has started anew")
+        view.health, view.heard_s = _continued(view.earlier, health) if view.earlier else health, now_s
         view.recent.append((now_s, health.power_dbm, health.lowest_dbm, health.direction_deg))
         if health.power_dbm is not None:
             view.span.add(now_s, health.power_dbm)
@@ -94,9 +118,9 @@ class Supervisor:
             view.leave = None
         self._set_alarms(view, health.alarms, now_s)
         if health.trial and health.trial != before.trial:
-            self._note(now_s, health.site, "model", health.trial.text)
+            self.note(now_s, health.site, "model", health.trial.text)
         elif health.model != before.model and not is_first:
-            self._note(now_s, health.site, "model", f"went from model {before.model} to {health.model}")
+            self.note(now_s, health.site, "model", f"went from model {before.model} to {health.model}")
 
     def orders(self, site: str) -> Orders:
         return Orders(
@@ -113,7 +137,7 @@ class Supervisor:
         if (rollout := self.rollout) and not rollout.ending:
             rollout.advance({name: view.health.trial for name, view in self.sites.items()}, now_s)
             if rollout.ending:
-                self._note(now_s, None, "rollout", f"the rollout has {rollout.ending}")
+                self.note(now_s, None, "rollout", f"the rollout has {rollout.ending}")
 
     @property
     def phase(self) -> str:
@@ -129,20 +153,20 @@ class Supervisor:
         why = "by hand" if self._asked_by_hand or not askers else f"for {', '.join(askers[:8])}"
         self.is_training, self._asked_by_hand, self.trainings = True, False, self.trainings + 1
         self.rollout = None
-        self._note(now_s, None, "training", f"training {self.trainings} has begun, {why}")
+        self.note(now_s, None, "training", f"training {self.trainings} has begun, {why}")
 
     def training_ended(self, models: Mapping[str, str] | str, now_s: float) -> None:
         """`models` names each site's new model, or says why there are none."""
         self.is_training, self._trained_s = False, now_s
         if isinstance(models, str):
-            self._note(now_s, None, "training", f"training {self.trainings} has failed: {models}")
+            self.note(now_s, None, "training", f"training {self.trainings} has failed: {models}")
             return
         steering = {
             name: models[name]
             for name, view in self.sites.items()
             if name in models and self.is_present(view)
         }
-        self._note(now_s, None, "training", f"training {self.trainings} has ended")
+        self.note(now_s, None, "training", f"training {self.trainings} has ended")
         if steering:
             self.rollout = Rollout(steering, self._askers(), self._settings.probation_s + _SWITCH_S, now_s)
 
@@ -205,10 +229,10 @@ class Supervisor:
         }
         for kind in sorted(view.alarms.keys() - before.keys()):
             view.raised[kind] += 1
-            self._note(now_s, name, "alarm", f"{kind.replace('_', ' ')}: {view.alarms[kind][0].text}")
+            self.note(now_s, name, "alarm", f"{kind.replace('_', ' ')}: {view.alarms[kind][0].text}")
         for kind in sorted(before.keys() - view.alarms.keys()):
-            self._note(now_s, name, "cleared", f"{kind.replace('_', ' ')}: cleared")
+            self.note(now_s, name, "cleared", f"{kind.replace('_', ' ')}: cleared")
 
-    def _note(self, now_s: float, site: str | None, kind: str, text: str) -> None:
+    def note(self, now_s: float, site: str | None, kind: str, text: str) -> None:
         self.events.append(event := Event(round(now_s, 3), site, kind, text))
         self._on_event(event)

@@ -17,9 +17,14 @@ from ..support.probe import Probe
 
 
 def site_tracker(site: Site, model: Model | None = None, sweeps_dbm: Floats | None = None) -> Tracker:
-    """`model` does its searches. `sweeps_dbm` (n, C) stand in for the training part of the site's `data`."""
+    """`model` does its searches. `sweeps_dbm` (n, C) stand in for the training part of the site's `data`.
+
+    With no drawing they join it: a few new sweeps cover too few places to find the receiver by.
+    """
     known = site_knowledge(site)
     if sweeps_dbm is not None:
+        if known.drawing is None and known.sweeps_dbm is not None:
+            sweeps_dbm = np.vstack([known.sweeps_dbm, sweeps_dbm])
         known = replace(known, sweeps_dbm=sweeps_dbm)
     if model is None or not known.any_pattern:
         return Tracker(known)

@@ -1,7 +1,6 @@
 """One site at work, in this process: new models, their probation, and its hardware."""
 
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,6 @@ from risfleet.controller.controller import open_data
 from risfleet.controller.model_trial import ModelTrial
 from risfleet.controller.recorded_data import current_data, write_recorded
 from risfleet.controller.scenes import site_scene
-from risfleet.firmware_sim.device import BoardKind
-from risfleet.firmware_sim.emulator import Emulator
-from risfleet.firmware_sim.power_meter import MeterServer
-from risfleet.fleet.bench.emulation import board_shape, emulated_meter
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.hil.flashing import flash, open_for_models
@@ -109,23 +104,6 @@ def test_recorded_sweeps_teach_what_the_drawing_lacks(tmp_path, trained):
     path.write_text("position,pattern,power_dbm\n1,north,-40")
     with pytest.raises(InputError, match="for another codebook"):
         current_data(site, path)
-
-
-@pytest.fixture
-def bench():
-    """The site `calm` on an emulated board and meter, each of which can be stopped."""
-    site = load_scenario(SMALL).site_named("calm")
-    emulated = BoardKind("smp").emulated(surface=board_shape(site))
-    with emulated as device, ExitStack() as board, ExitStack() as meter:
-        port = board.enter_context(Emulator(device)).port
-        resource = meter.enter_context(MeterServer(emulated_meter(device, site))).resource
-        changes = {
-            "site.calm.board": {"port": port, "driver": "smp", "patience_s": 1.0},
-            "site.calm.meter": {"resource": resource, "query": "READ?"},
-            "live.silent_after_s": 0.1,
-            "live.probation_s": 1000.0,
-        }
-        yield changes, {"board": board, "meter": meter}
 
 
 @pytest.mark.parametrize("part", ["board", "meter"])
