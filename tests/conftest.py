@@ -1,14 +1,17 @@
 import gc
 import os
 import shutil
-import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import warm_start
+from browser import Browser
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SLOW_TO_START = ("torch", "browser")
+"""Fixtures."""
 
 
 @pytest.fixture(scope="session")
@@ -40,20 +43,21 @@ def tool():
 def risfleet(tmp_path):
     """Runs the command in a scratch folder, checks its exit status, and returns the finished process."""
 
-    def run(*arguments, status=0, input="", **options):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        with warm_start.start(
-            *arguments, **{"cwd": tmp_path, "encoding": "utf-8"} | pipes | options
-        ) as process:
-            try:
-                stdout, stderr = process.communicate(input, timeout=500)
-            finally:
-                process.kill()
-        assert process.returncode == status, stderr
-        assert "Traceback" not in stderr
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+    def run(*arguments, status=0, **options):
+        done = warm_start.run(*arguments, **{"cwd": tmp_path} | options)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """Ask for it where a test needs it. An import at the top of a file would cost every worker seconds."""
+    module = pytest.importorskip("torch")
+    gc.freeze()
+    return module
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +68,25 @@ def warm_workers():
             warm_start.warm_up()
             patch.setenv("RISFLEET_START_METHOD", "forkserver")
         yield
+
+
+@pytest.fixture(scope="session")
+def browser(tool, tmp_path_factory):
+    if sys.platform == "win32":
+        pytest.skip("the browser is driven through POSIX pipes")
+    program = tool("chromium", "chromium-browser", "google-chrome")
+    with closing(Browser(program, tmp_path_factory.mktemp("profile"))) as chromium:
+        yield chromium
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all the tests that share something slow to start, and otherwise a file's."""
+    for item in items:
+        shared = [name for name in SLOW_TO_START if name in item.fixturenames]
+        if item.path.parent.name == "firmware":  # They share their builds.
+            shared.append("firmware")
+        item.add_marker(pytest.mark.xdist_group([*shared, f"{item.path.parent.name}/{item.path.stem}"][0]))
 
 
 def pytest_collection_finish():

@@ -126,8 +126,7 @@ def test_a_search_ends_with_a_pattern_that_it_read_whatever_the_advice(favourite
     assert len(set(read)) == len(read) <= 3
 
 
-def test_both_trainers_take_the_same_weighted_step():
-    pytest.importorskip("torch")
+def test_both_trainers_take_the_same_weighted_step(torch):
     scenario, rng = load_scenario("beams", SMALL), np.random.default_rng(0)
     features = planned_features(scenario)
     practice = Practice.of(features, *open_data(scenario.sites()[0]).samples(features, "test").sweeps, 6.0)

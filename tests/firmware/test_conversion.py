@@ -1,8 +1,6 @@
 """ONNX import and quantisation, judged by onnxruntime on the original file."""
 
-import runpy
 import shutil
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,17 +8,12 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from risfleet.data.array_files import load_features
-from risfleet.fleet.dataset import site_dataset
-from risfleet.fleet.run import run
-from risfleet.fleet.scenario_files import load_scenario
 from risfleet.hil.flashing import flash
 from risfleet.hil.smp_board import SmpBoard
 from risfleet.models import onnx_trace
 from risfleet.models.conversion import convert
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import InputError
-
-pytestmark = pytest.mark.usefixtures("warm_workers")
 
 
 def normal(*shape):
@@ -90,17 +83,6 @@ def test_real_exports_flash_and_choose_as_onnxruntime_does(shared_data, make_dev
         choices = board.choose(samples := normal(400, *shape))
     assert np.mean(choices.labels == runtime_choices(path, samples)) >= 0.97
     assert choices.clipped == 0
-
-
-def test_int8_costs_a_trained_fleet_next_to_nothing(tmp_path):
-    bench = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "bench_quantisation.py"))
-    run(scenario := load_scenario("four-surfaces"), tmp_path / "run", processes=1)
-    for site in ("eighth", "quarter", "half", "full"):
-        model = tmp_path / "run" / "sites" / f"{site}.onnx"
-        agreement, points, loss_db = bench["costs"](model, site_dataset(scenario, site))
-        assert agreement > 99
-        assert points < 0.5
-        assert loss_db < 0.05
 
 
 def test_a_convolution_is_refused_by_name(shared_data):

@@ -14,16 +14,22 @@ def test_smpmgr_echoes_uploads_lists_and_confirms(tool, make_device, serve, rand
     content = random_image((23, 33, 17, 7)).encode()
     (tmp_path / "model.img").write_bytes(content)
 
-    def smpmgr(*arguments):
-        command = [program, "--port", emulator.port, "--timeout", "20", *arguments]
-        return "".join(subprocess.check_output(command, text=True, cwd=tmp_path, timeout=100).split())
-
-    assert "r='hello'" in smpmgr("os", "echo", "hello")
-    assert "Upgradecomplete" in smpmgr("upgrade", "--slot", "1", "model.img")
-    listed = smpmgr("image", "state-read")
+    # Its own shell takes them all, since it needs over a second to start.
+    commands = (
+        "os echo hello",
+        "upgrade --slot 1 model.img",
+        "image state-read",
+        "image state-write --confirm",
+    )
+    typed = "".join(f"--port {emulator.port} --timeout 20 {command}\n" for command in commands) + "exit\n"
+    shown = subprocess.check_output(
+        [program, "interactive"], input=typed, text=True, cwd=tmp_path, timeout=200
+    )
+    echoed, upgraded, listed = "".join(shown.split()).split("smpmgr>")[1:4]
+    assert "r='hello'" in echoed
+    assert "Upgradecomplete" in upgraded
     assert image_hash(content).hex().upper() in listed.upper()
     assert "confirmed=False,active=True" in listed
-    smpmgr("image", "state-write", "--confirm")
     emulator.reset()
     with SmpBoard(emulator.port) as board:
         assert board.slots().running == Slot(image_hash(content), confirmed=True)

@@ -1,5 +1,4 @@
-import subprocess
-import sys
+import warm_start
 
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.opensourceris import EmulatedOpenSourceRis
@@ -14,8 +13,7 @@ def test_all_on(ris_board):
 
 def run_users_test(folder, *options):
     (folder / "test_mine.py").write_text(USERS_TEST)
-    command = [sys.executable, "-m", "pytest", "-s", "test_mine.py", *options]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    return warm_start.run("-s", "test_mine.py", *options, module="pytest", cwd=folder)
 
 
 def test_emulated_by_default(tmp_path):

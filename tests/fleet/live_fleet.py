@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -35,9 +36,17 @@ SMALL = {
 }
 
 
+_reserved = []
+
+
 def free_url():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+    """On Linux the port stays bound, so that no other test is given it. A server that names it may listen."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    holder.bind(("127.0.0.1", 0))
+    url = f"tcp://127.0.0.1:{holder.getsockname()[1]}"
+    _reserved.append(holder) if sys.platform == "linux" else holder.close()
+    return url
 
 
 def scenario_file(scenario, path):

@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -18,32 +17,24 @@ from risfleet.support.errors import InputError, RisfleetError
 
 from .live_fleet import PATIENCE_S, SMALL, Processes, free_url, scenario_file, wait_until
 
-pytest.importorskip("distributed")
 DASK = [sys.executable, "-m", "dask"]
-
-
-@contextmanager
-def dask_cluster(folder, worker_count):
-    url = free_url()
-    loopback = "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    with Processes() as processes:
-        scheduler = processes.start("scheduler", "--host", url, *loopback, command=DASK, cwd=folder)
-        options = "--host", "127.0.0.1", *loopback, "--no-nanny", "--nthreads", 1, "--local-directory", folder
-        workers = [
-            processes.start("worker", url, *options, command=DASK, cwd=folder) for _ in range(worker_count)
-        ]
-        wait_until(lambda: psutil.Process(scheduler.pid).net_connections())
-        with cluster_client(url) as client:
-            client.wait_for_workers(worker_count, PATIENCE_S)
-        ends = [end for each in (scheduler, *workers) for end in psutil.Process(each.pid).net_connections()]
-        assert {end.laddr.ip for end in ends} == {"127.0.0.1"}
-        yield url, [psutil.Process(worker.pid) for worker in workers], scheduler
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with dask_cluster(tmp_path_factory.mktemp("dask"), 2) as (url, workers, _):
-        yield url, workers
+    pytest.importorskip("distributed")
+    url, folder = free_url(), tmp_path_factory.mktemp("dask")
+    loopback = "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with Processes() as processes:
+        scheduler = processes.start("scheduler", "--host", url, *loopback, command=DASK, cwd=folder)
+        options = "--host", "127.0.0.1", *loopback, "--no-nanny", "--nthreads", 1, "--local-directory", folder
+        workers = [processes.start("worker", url, *options, command=DASK, cwd=folder) for _ in range(2)]
+        wait_until(lambda: psutil.Process(scheduler.pid).net_connections())
+        with cluster_client(url) as client:
+            client.wait_for_workers(2, PATIENCE_S)
+        ends = [end for each in (scheduler, *workers) for end in psutil.Process(each.pid).net_connections()]
+        assert {end.laddr.ip for end in ends} == {"127.0.0.1"}
+        yield url, [psutil.Process(worker.pid) for worker in workers]
 
 
 @pytest.fixture
@@ -92,6 +83,7 @@ def test_compare_runs_on_the_cluster(cluster, scenario, tmp_path, risfleet):
 
 
 def test_an_absent_scheduler_is_a_clear_error(scenario, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
     monkeypatch.setattr("risfleet.fleet.hosts.cluster._CONNECT_TIMEOUT_S", 0.2)
     with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
         run(scenario, tmp_path, cluster=free_url())
@@ -99,10 +91,13 @@ def test_an_absent_scheduler_is_a_clear_error(scenario, tmp_path, monkeypatch):
         run(scenario, tmp_path, cluster="tcp://[")
 
 
-def test_work_ends_with_an_error_when_the_workers_never_come_back(tmp_path, monkeypatch):
-    with dask_cluster(tmp_path, 1) as (url, (worker,), _), cluster_executor(url) as executor:
+def test_work_ends_with_an_error_when_the_workers_never_come_back(cluster, monkeypatch):
+    """It ends the cluster, so it comes last."""
+    url, workers = cluster
+    with cluster_executor(url) as executor:
         monkeypatch.setattr("risfleet.fleet.hosts.cluster._WORKER_TIMEOUT_S", 0.2)
-        worker.kill()
+        for worker in workers:
+            worker.kill()
         with pytest.raises(RisfleetError, match="the cluster was lost"):  # noqa: SIM117
             with run_jobs(time.sleep, [1000], executor=executor) as finished:
                 list(finished)

@@ -153,7 +153,8 @@ def test_exchanges_are_counted_from_when_the_target_is_held():
     assert [result.cost_to(target) for target in (0.4, 0.8, 0.88)] == [[10], [40], [None]]
 
 
-def test_two_comparisons_cannot_share_a_folder(scenario, tmp_path):
+def test_two_comparisons_cannot_share_a_folder(scenario, tmp_path, monkeypatch):
+    monkeypatch.setattr("risfleet.support.files._PATIENCE_S", 0)
     with only_writer(tmp_path / "out"), pytest.raises(InputError, match="is writing to"):
         compare_here(plan_comparison(scenario, algorithms=["fedavg"], seeds=1), tmp_path / "out")
 

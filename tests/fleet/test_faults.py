@@ -45,8 +45,8 @@ def test_training_outlasts_faults_in_a_third_of_the_controllers(tmp_path):
 
 
 def test_heartbeats_go_on_during_long_work(tmp_path, monkeypatch, caplog):
-    scenario = load_scenario("four-surfaces", SMALL | {"training.rounds": 2, "faults.silence_s": 1})
-    tune, delays_s = Learner.tune, [1.8]
+    scenario = load_scenario("four-surfaces", SMALL | {"training.rounds": 2, "faults.silence_s": 2})
+    tune, delays_s = Learner.tune, [3.2]
 
     def slow_tune(learner, request):
         time.sleep(delays_s.pop() if delays_s else 0)

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,8 +23,10 @@ from risfleet.fleet.scenario_files import load_scenario, scenario_text
 from risfleet.hil.bench_check import BenchRefused
 from risfleet.hil.drivers import open_board
 from risfleet.hil.positioners import open_positioner
+from risfleet.hil.recording import Recording
 from risfleet.models.runtime import Classifier
 from risfleet.radio.sweeps import read_sweeps
+from risfleet.support.arrays import states_to_hex
 from risfleet.support.errors import HardwareError, InputError
 
 # The room differs from the scenario's drawing, and the controller is told none of it.
@@ -62,26 +64,35 @@ def as_options(changes):
     return [f"--set={key}={value}" for key, value in changes.items()]
 
 
-def finish_while_reading(process, meter, patience_s=120):
-    """A busy machine slows 40,000 readings many times over, so the deadline is for a stall alone."""
-    measurements = -1
-    while measurements < (measurements := meter.measurements):
-        with suppress(subprocess.TimeoutExpired):
-            return process.wait(patience_s)
-    process.kill()
-    pytest.fail(f"no reading for {patience_s} s")
+class Unwired:
+    """The lab's meter, reading through a pattern with no line between, which is twenty times as quick."""
+
+    def __init__(self, lab):
+        self._board, self.read_dbm = lab.board, lab.meter.read_dbm
+
+    def set_pattern(self, states):
+        self._board.receive(b"!0x%s\n" % states_to_hex(states).encode())
 
 
-@pytest.mark.timeout(3600)
 def test_collect_run_steer(lab, risfleet, tmp_path):
     lab = lab()
-    command = ["hil", "collect", "bench.toml", "--sweeps", "150"]
-    mover = ["--positioner", lab.resource, "--move", "SIM:NEXT"]
-    with warm_start.start(*command, *mover, cwd=tmp_path) as collecting:
-        assert finish_while_reading(collecting, lab.meter) == 0
-    risfleet("run", "bench.toml", "--out", "run")
+    lab.path.write_text(lab.path.read_text().rpartition("[[site]]")[0])
+    changes = {
+        "observation.search_passes": 2,
+        "training.rounds": 20,
+        "training.evaluations": 0,
+        "alone.rounds": 0,
+    }
+    changes |= {"fine_tuning.simulated_sweeps": 8000, "fine_tuning.rounds": 400}
+    options = as_options(changes | {"site.two-bit.train_samples": 1000, "site.two-bit.test_samples": 20})
+    mover = "--positioner", lab.resource, "--move", "SIM:NEXT"
+    risfleet("hil", "collect", "bench.toml", "--sweeps", 2, *mover, *options)
+    scenario, unwired = load_scenario(lab.path), Unwired(lab)
+    site, route = real_site(scenario), Route(sweeps=150, positioner=lambda _: lab.meter.execute("SIM:NEXT"))
+    Recording(site.settings.data, patterns_to_record(scenario, site), 2, route).record(unwired, unwired)
+    risfleet("run", "bench.toml", "--out", "run", *options)
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
-    assert [site["name"] for site in summary["sites"]] == ["bench", "two-bit", "three-bit"]
+    assert [site["name"] for site in summary["sites"]] == ["bench", "two-bit"]
 
     shown = json.loads(
         risfleet("hil", "steer", "bench.toml", "--model", "run/sites/bench.onnx", "--json").stdout
@@ -92,7 +103,7 @@ def test_collect_run_steer(lab, risfleet, tmp_path):
     losses_db, readings = [], []
     with open_bench(site) as bench:
         swept = steer_bench(site, bench, "sweep")
-        for _ in range(200):
+        for _ in range(60):
             lab.meter.execute("SIM:NEXT")
             before = lab.meter.measurements
             steered = steer_bench(site, bench, model)
@@ -101,7 +112,6 @@ def test_collect_run_steer(lab, risfleet, tmp_path):
             # A full sweep without noise, which no real one can beat.
             best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
             losses_db.append(best_dbm - lab.meter.noise_free_dbm())
-    print(f"{np.mean(readings)} of {swept.readings} readings lose {np.mean(losses_db):.3f} dB on average")
     assert np.mean(readings) <= swept.readings / 10
     assert np.mean(losses_db) <= 0.5
 

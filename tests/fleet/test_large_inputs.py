@@ -14,7 +14,9 @@ LARGE = {
 
 
 def test_two_large_surfaces_learn_with_the_default_step():
-    scenario = load_scenario("city", LARGE | {"site.train_samples": 1000, "training.rounds": 15})
+    scenario = load_scenario(
+        "city", LARGE | {"site.train_samples": 1000, "site.test_samples": 200, "training.rounds": 15}
+    )
     assert min(site.evaluation.score.accuracy for site in run_in_memory(scenario).sites.values()) > 0.6
 
 

@@ -20,7 +20,7 @@ from risfleet.ps.training import Observer
 from risfleet.ps.wire import encode
 from risfleet.support.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("warm_workers")
+pytestmark = pytest.mark.usefixtures("torch", "warm_workers")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {
     "training.rounds": 12,
@@ -36,6 +36,7 @@ from risfleet.radio.channel import Channels
 NORMALISED = """from torch import nn
 def own(features, patterns):
     frozen = nn.Linear(features, 16).requires_grad_(False)
+    nn.init.eye_(frozen.weight).mul_(0.4)
     return nn.Sequential(frozen, nn.BatchNorm1d(16, momentum=None), nn.Dropout(0.2), nn.Linear(16, patterns))
 """
 
@@ -45,8 +46,6 @@ def code(tmp_path):
     """Saves source that defines `own`, and returns its reference."""
 
     def save(source, file="mine.py"):
-        if "torch" in source:
-            pytest.importorskip("torch")
         (tmp_path / file).write_text(HEADER + source)
         return f"{tmp_path / file}:own"
 
@@ -60,8 +59,6 @@ def trained(changes, scenario="four-surfaces"):
 @pytest.mark.parametrize("part", ["algorithm", "channel", "features", "network"])
 def test_each_examples_command_learns_and_changes_the_result(part, monkeypatch):
     example = EXAMPLES / f"own_{part}.py"
-    if "torch" in example.read_text():
-        pytest.importorskip("torch")
     monkeypatch.chdir(EXAMPLES.parent)
     command = re.search("risfleet run (.*)", example.read_text())[1]
     words = shlex.split(command.replace("--algorithm ", "--set training.algorithm="))
@@ -70,11 +67,9 @@ def test_each_examples_command_learns_and_changes_the_result(part, monkeypatch):
     assert not np.array_equal(own.state.weights, plain.state.weights)
 
 
-def test_the_example_scenario_gives_the_same_models_over_sockets_as_in_memory(risfleet, tmp_path):
-    pytest.importorskip("torch")
-    settings = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
-    done = risfleet("run", EXAMPLES / "own_parts.toml", *settings, "--processes", 1, "--out", "out", "--json")
-    summary = json.loads(done.stdout)
+def test_the_example_scenario_gives_the_same_models_over_sockets_as_in_memory(tmp_path):
+    run(load_scenario(EXAMPLES / "own_parts.toml", SMALL), tmp_path / "out", processes=1)
+    summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
     assert summary["algorithm"] == "own_algorithm.py:LossWeighted"
     again = load_scenario(tmp_path / "out" / "scenario.toml")
     assert summarise(again, run_in_memory(again))["sites"] == summary["sites"]
@@ -90,13 +85,19 @@ def test_the_large_example_is_within_the_limits():
     assert load_scenario(EXAMPLES / "large_surface.toml").site[0].surface.elements == 64 * 64
 
 
-def test_running_statistics_travel_without_momentum_and_frozen_weights_stay(code):
-    changes = TINY | {"training.network": code(NORMALISED), "training.rounds": 1}
-    start, end = trained(changes | {"training.rounds": 0}), trained(changes)
+@pytest.fixture(scope="module")
+def normalised(tmp_path_factory, torch):
+    """The settings and the outcome of one round with that network."""
+    (path := tmp_path_factory.mktemp("normalised") / "mine.py").write_text(NORMALISED)
+    changes = TINY | {"training.network": f"{path}:own", "training.rounds": 1}
+    return changes, trained(changes)
+
+
+def test_running_statistics_travel_without_momentum_and_frozen_weights_stay(normalised):
+    changes, end = normalised
     network = make_network(end.state.prepare.sizes, changes["training.network"])
-    frozen = network.module_at(start.state.weights)[0].weight.detach().numpy().copy()
     module = network.module_at(end.state.weights)
-    np.testing.assert_allclose(module[0].weight, frozen, atol=1e-5)
+    np.testing.assert_allclose(module[0].weight, 0.4 * np.eye(16, 24), atol=1e-5)
     # Variances start at 1 and fall far in the first round, so momentum would carry them below 0.
     assert 0 < module[1].running_var.min() < module[1].running_var.max() < 0.3
     features = np.random.default_rng(0).standard_normal((5, 24), np.float32)
@@ -143,16 +144,15 @@ def test_a_comparison_takes_in_the_scenarios_own_algorithm_and_notices_an_edit(c
     assert [first == second for first, second in zip(*keys, strict=True)] == [True, False]
 
 
-@pytest.mark.parametrize(
-    ("key", "source"),
-    [("training.network", NORMALISED), ("observation.features", "own = lambda h, g, _: h.real")],
-)
-def test_a_controller_runs_no_code_that_only_the_server_names(code, key, source):
-    reference = code(source)
-    prepare = trained(TINY | {key: reference, "training.rounds": 0}).state.prepare
-    assert b"mine.py" not in encode(1, prepare)
-    with pytest.raises(InputError, match=f"its {key}"):
-        Controller(load_scenario("four-surfaces", TINY).sites()[0]).answer(prepare)
+def test_a_controller_runs_no_code_that_only_the_server_names(code, normalised):
+    features = {"observation.features": code("own = lambda h, g, _: h.real"), "training.rounds": 0}
+    for key, outcome in (
+        ("training.network", normalised[1]),
+        ("observation.features", trained(TINY | features)),
+    ):
+        assert b"mine.py" not in encode(1, outcome.state.prepare)
+        with pytest.raises(InputError, match=f"its {key}"):
+            Controller(load_scenario("four-surfaces", TINY).sites()[0]).answer(outcome.state.prepare)
 
 
 RUN = "class own(Algorithm):\n    def run(self, round):\n        "

@@ -123,7 +123,13 @@ def test_ready_features_may_have_any_scale_and_a_site_may_lack_a_class(scenario,
 
 
 def test_the_measured_fleet_beats_the_best_fixed_probes(risfleet, shared_data):
-    done = risfleet("run", shared_data / "measured" / "measured.toml", "--json", "--set", "alone.rounds=10")
+    brief = (
+        "--rounds=30",
+        "--set=fine_tuning.rounds=40",
+        "--set=alone.rounds=0",
+        "--set=observation.search_passes=1",
+    )
+    done = risfleet("run", shared_data / "measured" / "measured.toml", "--json", *brief)
     assert "chamber-1m: dropped 1 incomplete sweep" in done.stderr
     sites = json.loads(done.stdout)["sites"]
     assert sum(site["loss_db"] for site in sites) < sum(

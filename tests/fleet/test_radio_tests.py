@@ -1,7 +1,6 @@
 """The radio tests as a lab runs them, on emulated benches."""
 
 import json
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import warm_start
 from typer.testing import CliRunner
 
 import risfleet
@@ -256,8 +256,7 @@ def test_the_fixtures_are_emulated_by_default_and_real_by_option(scenario, serve
     Path("test_mine.py").write_text(USERS_TESTS)
     board, meter, _ = serve()
     for options, kind in (([], "emulated"), ([f"--ris-scenario={scenario}"], "real")):
-        command = [sys.executable, "-m", "pytest", "-s", "test_mine.py", *options]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = warm_start.run("-s", "test_mine.py", *options, module="pytest")
         assert done.returncode == 0, done.stdout
         assert kind in done.stdout
         assert bool(meter.measurements) == (kind == "real")

@@ -1,8 +1,7 @@
-import html
+import base64
 import json
 import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -40,25 +39,18 @@ surface = {{ rows = 4, columns = 4, pitch_wavelengths = 0.5, bits = 1 }}
 train_samples = 60
 test_samples = 40
 """
-MEASURE = """<body><script>
-const widths = [340, 1200], found = [];
-for (const width of widths) {
-  const frame = Object.assign(document.createElement("iframe"), {width, height: 600, src: "REPORT"});
-  frame.onload = () => {
-    const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
-    found.push({
-      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-      headings: all("h1, h2").map(each => each.textContent),
-      lines: all(".line").map(each => each.getBoundingClientRect().width),
-      labels: all("svg text").map(each => each.getBoundingClientRect().height),
-      cut_tables: all(".scroll").filter(each => each.scrollWidth > each.clientWidth).length,
-      outside: all("script, link, img, iframe, [href], [src]").length,
-    });
-    if (found.length == widths.length) document.title = JSON.stringify(found);
-  };
-  document.body.append(frame);
-}
-</script>"""
+MEASURE = """{
+  const all = selector => [...document.querySelectorAll(selector)];
+  ({
+    overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+    headings: all("h1, h2").map(each => each.textContent),
+    lines: all(".line").map(each => each.getBoundingClientRect().width),
+    labels: all("svg text").map(each => each.getBoundingClientRect().height),
+    cut_tables: all(".scroll").filter(each => each.scrollWidth > each.clientWidth).length,
+    outside: all("script, link, img, iframe, [href], [src]").length,
+  });
+}"""
+LOADED = "location.protocol === 'file:' && document.readyState === 'complete'"
 
 
 @pytest.fixture(scope="module")
@@ -72,23 +64,6 @@ def folder(scenario_file):
     path = scenario_file.with_name(FOLDER if os.name == "posix" else "run")
     run(load_scenario(scenario_file), path, processes=1)
     return path
-
-
-@pytest.fixture
-def chromium(tool, tmp_path):
-    """Opens a local file. No host name resolves, and the browser's own services are off."""
-    command = [tool("chromium", "chromium-browser", "google-chrome"), "--headless", "--disable-gpu"]
-    command += ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
-    command += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    command += [f"--user-data-dir={tmp_path / 'profile'}", "--allow-file-access-from-files"]
-    command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-
-    def show(page, *flags):
-        return subprocess.run(
-            [*command, *flags, page.as_uri()], capture_output=True, encoding="utf-8", timeout=120, check=True
-        ).stdout
-
-    return show
 
 
 def test_the_report_shows_the_summarys_figures(folder):
@@ -135,13 +110,14 @@ def test_the_terminal_shows_baselines_that_another_controller_named(folder, caps
     assert "alone" not in shown
 
 
-def views_of(page, chromium, tmp_path):
-    (harness := tmp_path / "measure.html").write_text(MEASURE.replace("REPORT", page.as_uri()))
-    return json.loads(html.unescape(re.search("<title>(.*)</title>", chromium(harness, "--dump-dom"))[1]))
+def views_of(page, browser):
+    for width in (340, 1200):
+        browser.open(page.as_uri(), width, 600, ready=LOADED)
+        yield browser.value(MEASURE)
 
 
-def test_a_browser_fits_it_to_a_phone_and_keeps_names_as_text(folder, chromium, tmp_path):
-    for view in views_of(folder / "report.html", chromium, tmp_path):
+def test_a_browser_fits_it_to_a_phone_and_keeps_names_as_text(folder, browser):
+    for view in views_of(folder / "report.html", browser):
         assert view["overflow"] == view["outside"] == 0
         assert {f"risfleet run: {folder.name}", f"Site {NAME}", "Site board"} < set(view["headings"])
         assert len(view["lines"]) == 3 * 2 + 2 * 4
@@ -149,15 +125,16 @@ def test_a_browser_fits_it_to_a_phone_and_keeps_names_as_text(folder, chromium, 
         assert min(view["labels"]) > 4
 
 
-def test_a_usual_table_of_sites_is_whole_on_a_phone(chromium, tmp_path):
+def test_a_usual_table_of_sites_is_whole_on_a_phone(browser, tmp_path):
     table = Table("", ["site", *SITE_COLUMNS], [["opensourceris", "76.4%", "0.063", "368.3", "0.293"]])
     (page := tmp_path / "report.html").write_bytes(page_html("", "", [], [Section("", [], [table])]))
-    assert [view["cut_tables"] for view in views_of(page, chromium, tmp_path)] == [0, 0]
+    assert [view["cut_tables"] for view in views_of(page, browser)] == [0, 0]
 
 
-def test_it_prints_on_a_few_pages(folder, chromium, tmp_path):
-    chromium(folder / "report.html", f"--print-to-pdf={tmp_path / 'report.pdf'}")
-    assert 1 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 3
+def test_it_prints_on_a_few_pages(folder, browser):
+    browser.open((folder / "report.html").as_uri(), ready=LOADED)
+    printed = base64.b64decode(browser.call("Page.printToPDF")["data"])
+    assert 1 <= len(re.findall(rb"/Type /Page\b", printed)) <= 3
 
 
 def test_each_drawn_beam_peaks_where_its_pattern_aims(scenario_file, folder):

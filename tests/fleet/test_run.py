@@ -2,10 +2,12 @@
 
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -13,6 +15,7 @@ import pytest
 import warm_start
 import zmq
 
+from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.in_memory import run_in_memory
 from risfleet.fleet.scenario_files import load_scenario
 from risfleet.models.runtime import Classifier
@@ -23,18 +26,23 @@ SMALL = ["--rounds", 6, "--set", "site.train_samples=200", "--set", "site.test_s
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 
-def test_the_default_run_reports_what_its_files_achieve(risfleet, tmp_path):
-    done = subprocess.run(
-        [*warm_start.COLD, "run"], cwd=tmp_path, capture_output=True, encoding="utf-8", check=True
-    )
-    folder = tmp_path / "runs" / "four-surfaces-1"
+@pytest.fixture(scope="module")
+def default_run(tmp_path_factory):
+    """What it printed, and its folder. It starts from nothing, as a user's does."""
+    here = tmp_path_factory.mktemp("default")
+    printed = subprocess.check_output([*warm_start.COLD, "run"], cwd=here, encoding="utf-8")
+    return printed, here / "runs" / "four-surfaces-1"
+
+
+def test_the_default_run_reports_what_its_files_achieve(default_run, risfleet, tmp_path):
+    printed, folder = default_run
     summary = json.loads((folder / "summary.json").read_text())
     assert summary["worst_accuracy"] > 0.92
     assert (summary["rounds"], summary["exchanges"]) == (100, 100)
     assert summary["bytes_up"] == pytest.approx(100 * 3 * 27_876 * 4, rel=0.01)
     assert sum(site["dual"] for site in summary["sites"]) == pytest.approx(1)
     assert len((folder / "metrics.jsonl").read_text().splitlines()) == 100
-    assert all(word in done.stdout for word in ("eighth", "accuracy", "loss, dB", "rate", "dual"))
+    assert all(word in printed for word in ("eighth", "accuracy", "loss, dB", "rate", "dual"))
 
     risfleet("dataset", "four-surfaces", "--site", "half", "--out", "half.npz")
     data, model = np.load(tmp_path / "half.npz"), Classifier.load(folder / "sites" / "half.onnx")
@@ -48,6 +56,16 @@ def test_the_default_run_reports_what_its_files_achieve(risfleet, tmp_path):
     assert summary["sites"][2]["accuracy"] == pytest.approx(np.mean(loss_db < 1e-6), abs=1e-3)
 
 
+def test_int8_costs_the_default_fleet_next_to_nothing(default_run):
+    bench = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "bench_quantisation.py"))
+    for site in ("eighth", "quarter", "half", "full"):
+        model = default_run[1] / "sites" / f"{site}.onnx"
+        agreement, points, loss_db = bench["costs"](model, site_dataset(load_scenario(), site))
+        assert agreement > 99
+        assert points < 0.5
+        assert loss_db < 0.05
+
+
 def test_the_seed_alone_decides_the_model(risfleet, tmp_path):
     def model(name, *options, **environment):
         risfleet("run", *SMALL, "--out", name, *options, env=os.environ | environment)
@@ -59,8 +77,7 @@ def test_the_seed_alone_decides_the_model(risfleet, tmp_path):
     assert run_in_memory(load_scenario(tmp_path / "first" / "scenario.toml")).model == first
 
 
-def test_the_torch_trainer_learns_the_same_model():
-    pytest.importorskip("torch")
+def test_the_torch_trainer_learns_the_same_model(torch):
     changes = {"training.rounds": 3, "site.train_samples": 100, "site.test_samples": 10}
     ours, theirs = (
         run_in_memory(load_scenario("four-surfaces", changes | {"training.trainer": trainer})).state.weights

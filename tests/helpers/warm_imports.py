@@ -10,6 +10,8 @@ for name in ("cli.main", "cli.progress", "runs", "benches", "fleet.hosts.serve",
     import_module(f"risfleet.{name}")
 for name in ("models.conversion", "hil.flashing", "fleet.bench.collect", "live.launch", "uplink.solver"):
     import_module(f"risfleet.{name}")
+for name in ("pytest", "pyvisa", "scipy.fft", "scipy.optimize"):
+    import_module(name)
 import_module("risfleet.models.runtime").load_runtime()
 
 

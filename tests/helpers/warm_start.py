@@ -6,6 +6,7 @@ nothing, so the tests of that use `COLD`.
 
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 from multiprocessing import forkserver
@@ -20,9 +21,21 @@ def warm_up():
     forkserver.ensure_running()
 
 
-def start(*arguments, **options):
-    """Like `subprocess.Popen(["risfleet", *arguments], **options)`."""
-    return (_Forked if CAN_FORK else subprocess.Popen)([*COLD, *map(str, arguments)], **options)
+def start(*arguments, module="risfleet", **options):
+    """Like `subprocess.Popen(["python", "-m", module, *arguments], **options)`."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return (_Forked if CAN_FORK else subprocess.Popen)(command, **options)
+
+
+def run(*arguments, input="", **options):
+    """Like `subprocess.run`, with the output captured as text."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with start(*arguments, encoding="utf-8", **pipes, **options) as process:
+        try:
+            stdout, stderr = process.communicate(input, timeout=500)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
 class _Forked(subprocess.Popen):
@@ -39,7 +52,7 @@ class _Forked(subprocess.Popen):
         warm_up()
         self._process = multiprocessing.get_context("forkserver").Process(
             target=_become_command,
-            args=(args[len(COLD) :], cwd, environment, streams, new_session, preexec_fn, ready),
+            args=(args[2:], cwd, environment, streams, new_session, preexec_fn, ready),
         )
         self._process.start()
         self.pid = self._process.pid
@@ -61,15 +74,13 @@ class _Forked(subprocess.Popen):
 
 
 def _become_command(arguments, folder, environment, streams, new_session, prepare, ready):
-    from risfleet.cli.main import main
-
     for number, stream in enumerate(streams):
         with stream:
             os.dup2(stream.fileno(), number)
     sys.stdin = os.fdopen(0, closefd=False)
     sys.stdout = os.fdopen(1, "w", closefd=False)
     sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
-    sys.argv = ["risfleet", *arguments]
+    sys.argv = arguments
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder or ".")
@@ -79,4 +90,4 @@ def _become_command(arguments, folder, environment, streams, new_session, prepar
         prepare()
     with ready:
         ready.send(None)
-    main()
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)

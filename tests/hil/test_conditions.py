@@ -99,7 +99,9 @@ def test_one_pattern_can_be_recorded(tmp_path):
     assert read_recording(tmp_path / "one.csv").power_dbm.shape == (2, 1)
 
 
-def test_other_conditions_and_a_second_writer_are_refused(lab):
+def test_other_conditions_and_a_second_writer_are_refused(lab, monkeypatch):
+    monkeypatch.setattr("risfleet.support.files._PATIENCE_S", 0)
+
     def second_writer(_):
         with pytest.raises(InputError, match="another program is writing"):
             lab.record(3)

@@ -32,10 +32,9 @@ class Altered(EmulatedOpenSourceRis):
 
 class SlowToBoot:
     def __init__(self, device):
-        self.device, self.ready_at = device, None
+        self.device, self.ready_at = device, time.monotonic() + 2
 
     def receive(self, data):
-        self.ready_at = self.ready_at or time.monotonic() + 2
         return self.device.receive(data) if time.monotonic() > self.ready_at else Reply()
 
 

@@ -1,6 +1,7 @@
 """Instruments that answer in their own way, on a socket and on a serial line."""
 
 import itertools
+import os
 import re
 import termios
 
@@ -102,7 +103,8 @@ def test_a_serial_meter_does_not_fall_one_behind(meter_on, second):
 def test_baud_and_line_ending(meter_on):
     with meter_on(lambda _: b"-41\r", "pty", baud=115_200, line_ending="cr", each_reading="INIT") as meter:
         meter.read_dbm()
-        with open(meter.name[4:-7], "rb", buffering=0) as line:  # noqa: PTH123
+        # As this process's controlling terminal, its closing would end the process.
+        with os.fdopen(os.open(meter.name[4:-7], os.O_RDONLY | os.O_NOCTTY), "rb", buffering=0) as line:
             assert termios.tcgetattr(line)[4] == termios.B115200
     assert meter.fake.heard == b"INIT\rREAD?\r"
 

@@ -3,10 +3,7 @@
 import http.client
 import json
 import math
-import runpy
-import sys
 from contextlib import closing, contextmanager, nullcontext
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,15 +106,6 @@ def test_status_and_prometheus_have_the_pages_figures():
     assert [samples["risfleet_site_alarm", site, "link_lost"] for site in ("a", name)] == [0, 1]
     assert samples["risfleet_site_readings_total", "a"] == 885
     assert figures_text(figures).startswith("steering; 1 of 2 sites are healthy")
-
-
-@pytest.fixture(scope="module")
-def browser(tool, tmp_path_factory):
-    if sys.platform == "win32":
-        pytest.skip("the browser is driven through POSIX pipes")
-    kind = runpy.run_path(Path(__file__).with_name("browser.py"))["Browser"]
-    with closing(kind(tool("chromium", "chromium-browser"), tmp_path_factory.mktemp("profile"))) as chromium:
-        yield chromium
 
 
 def test_a_browser_shows_a_site_rolls_it_back_and_notices_the_servers_end(browser):

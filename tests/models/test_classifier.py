@@ -23,8 +23,7 @@ def problem(sizes, steps=10, jitter=0.0):
 
 
 @pytest.mark.parametrize("sizes", [(400, 64, 32, 4), (5, 3), (7, 9, 2, 6, 3), (6, 8, 100)])
-def test_the_two_trainers_agree(sizes):
-    pytest.importorskip("torch")
+def test_the_two_trainers_agree(sizes, torch):
     network, weights, batches = problem(sizes, jitter=0.1)
     ours, theirs = make_trainer("numpy", network), make_trainer("torch", network)
     change = ours.descend(weights, batches, 0.1) - weights

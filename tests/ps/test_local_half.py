@@ -42,13 +42,11 @@ def test_with_no_pull_fedprox_takes_the_batches_and_steps_of_fedavg():
     np.testing.assert_allclose(weights("fedprox", proximal_weight=0), weights("fedavg"), atol=1e-5)
 
 
-def test_the_torch_trainer_gives_the_same():
-    pytest.importorskip("torch")
+def test_the_torch_trainer_gives_the_same(torch):
     np.testing.assert_allclose(weights("scaffold", trainer="torch"), weights("scaffold"), atol=1e-4)
 
 
-def test_an_own_network_keeps_its_running_statistics_and_frozen_weights():
-    torch = pytest.importorskip("torch")
+def test_an_own_network_keeps_its_running_statistics_and_frozen_weights(torch):
     from risfleet.models.torch_network import TorchNetwork
     from risfleet.ps import messages as m
     from risfleet.support.user_code import PassedCode

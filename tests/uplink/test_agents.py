@@ -10,13 +10,6 @@ from risfleet.uplink.model import Problem, assess
 from risfleet.uplink.settings import UplinkSettings
 from risfleet.uplink.solver import Solver
 
-pytest.importorskip("stable_baselines3")
-import torch
-from gymnasium.utils.env_checker import check_env
-
-from risfleet.uplink.environment import UplinkEnv
-from risfleet.uplink.training import Policy, train_agent
-
 # One device, whose weak direct path two elements can triple or cancel; nobody listens.
 TOY = Channels(
     h_kr=np.full((1, 2), 1e-3, complex),
@@ -39,7 +32,7 @@ QUICK = {
 
 
 @pytest.mark.parametrize("algorithm", ["td3", "ddpg"])
-def test_agents_learn_a_toy_case(algorithm):
+def test_agents_learn_a_toy_case(train_agent, algorithm):
     settings = UplinkSettings(model_bits=12e6)
     problem = Problem.from_settings(settings, devices=1, strict=False)
     agent = train_agent(settings, AgentSettings(algorithm=algorithm, **QUICK), TOY)
@@ -53,7 +46,7 @@ def test_agents_learn_a_toy_case(algorithm):
     assert agent.card.rewards[-1] > agent.card.rewards[0] + 2
 
 
-def test_a_seed_fixes_the_actor(problem, draws):
+def test_a_seed_fixes_the_actor(train_agent, problem, draws):
     training = AgentSettings(episodes=1, episode_steps=12, random_steps=6)
     first, again, other = (
         train_agent(UplinkSettings(), training.model_copy(update={"seed": seed})) for seed in (0, 0, 1)
@@ -66,8 +59,10 @@ def test_a_seed_fixes_the_actor(problem, draws):
         first.plan(problem, TOY)
 
 
-def test_the_faster_critic_has_the_same_gradients_as_the_librarys():
-    environment = UplinkEnv(UplinkSettings())
+def test_the_faster_critic_has_the_same_gradients_as_the_librarys(torch, train_agent, make_environment):
+    from risfleet.uplink.training import Policy
+
+    environment = make_environment(UplinkSettings())
     spaces = (environment.observation_space, environment.action_space, lambda _: 1e-3)
     ours, theirs = (kind(*spaces, net_arch=[512, 512]).critic for kind in (Policy, Policy.__base__))
     theirs.load_state_dict(ours.state_dict())
@@ -84,15 +79,17 @@ def test_the_faster_critic_has_the_same_gradients_as_the_librarys():
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
 @pytest.mark.parametrize("baseline", [None, "fba", "rds", "random-phases"])
-def test_the_environment_follows_gymnasiums_rules(baseline):
-    check_env(UplinkEnv(UplinkSettings(), baseline=baseline), skip_render_check=True)
+def test_the_environment_follows_gymnasiums_rules(make_environment, baseline):
+    from gymnasium.utils.env_checker import check_env
+
+    check_env(make_environment(UplinkSettings(), baseline=baseline), skip_render_check=True)
 
 
-def test_rewards_come_from_the_model(problem, draws):
+def test_rewards_come_from_the_model(make_environment, problem, draws):
     plan = Solver().plan(problem, draws[0]).plan
     action = np.concatenate([2 * plan.x - 1, np.zeros(5), plan.theta / np.pi - 1])
     outcome = assess(problem, draws[0], plan_from_action(action, problem, Held()))
-    environment = UplinkEnv(UplinkSettings(), draws[0], episode_steps=2)
+    environment = make_environment(UplinkSettings(), draws[0], episode_steps=2)
     environment.reset(seed=0)
     assert outcome.feasible
     assert environment.step(action)[1:4] == (-outcome.latency_s, False, False)
@@ -100,14 +97,14 @@ def test_rewards_come_from_the_model(problem, draws):
     assert environment.step(-np.ones(60))[1:4] == (-10, False, True)
 
 
-def test_channels_are_new_each_step_unless_fixed(draws):
+def test_channels_are_new_each_step_unless_fixed(make_environment, draws):
     for fixed, distinct in ((None, 3), (draws[0], 1)):
-        environment = UplinkEnv(UplinkSettings(), fixed)
+        environment = make_environment(UplinkSettings(), fixed)
         environment.reset(seed=0)
         assert len({environment.step(np.ones(60))[4]["latency_s"] for _ in range(3)}) == distinct
 
 
-def test_an_agent_that_diverged_is_not_returned():
+def test_an_agent_that_diverged_is_not_returned(train_agent):
     rates = {"actor_learning_rate": 1e30, "critic_learning_rate": 1e30}
     training = AgentSettings(episodes=1, episode_steps=20, random_steps=2, critic_layers=(8,), **rates)
     with pytest.raises(RisfleetError, match="diverged"):

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 PATIENCE_S = 90
+LIVE = "document.querySelector('#freshness').textContent === 'live'"
 
 
 class Browser:
@@ -44,7 +45,8 @@ class Browser:
                 return message.get("result", {})
             self.events.append(message)
 
-    def open(self, url, width=1280, height=800, scale=1, dark=False):
+    def open(self, url, width=1280, height=800, scale=1, dark=False, ready=LIVE):
+        """Returns once the script `ready` is true."""
         size = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": width < 600}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
@@ -52,7 +54,7 @@ class Browser:
         self.call("Page.navigate", url="about:blank")
         self.events.clear()
         self.call("Page.navigate", url=url)
-        self.wait_for("document.querySelector('#freshness').textContent === 'live'")
+        self.wait_for(ready)
 
     def value(self, script):
         return (
@@ -71,7 +73,7 @@ class Browser:
         deadline_s = time.monotonic() + PATIENCE_S
         while not self.value(script):
             assert time.monotonic() < deadline_s, script
-            time.sleep(0.1)
+            time.sleep(0.03)
 
     def screenshot(self, path):
         path.write_bytes(
