@@ -15,10 +15,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/risfleet run
 
-# Many tests wait on emulated serial lines and deadlines, so three run at a time even on two cores.
+# Many tests wait on emulated serial lines and deadlines, so four run at a time even on two cores.
 # More BLAS threads would only fight each other.
 test: lint types .venv/smpmgr
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

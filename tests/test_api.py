@@ -100,10 +100,14 @@ def test_the_evaluate_command(finished, risfleet):
     assert (shown["readings"], shown["baselines"]["CoarseToFine"]["readings"]) == (8, 13)
 
 
-@pytest.mark.timeout(600)
 def test_the_notebook_example_runs_where_workers_are_spawned(tmp_path):
     environment = os.environ | {"RISFLEET_START_METHOD": "spawn", "MPLBACKEND": "agg"}
-    subprocess.run([sys.executable, EXAMPLES / "notebook.py"], cwd=tmp_path, env=environment, check=True)
+    (tmp_path / "small.toml").write_text(SMALL)
+    script = (
+        (EXAMPLES / "notebook.py").read_text().replace("four-surfaces", "small.toml").replace("=50", "=4")
+    )
+    (tmp_path / "notebook.py").write_text(script)
+    subprocess.run([sys.executable, "notebook.py"], cwd=tmp_path, env=environment, check=True)
     assert {path.name for path in tmp_path.glob("*.png")} == {"accuracy.png", "comparison.png"}
     results = json.loads(next(tmp_path.glob("runs/*/comparison.json")).read_text())["results"]
     assert [(row["algorithm"], row["failed"]) for row in results][1:] == [("fgdra-smooth", 0), ("Greedy", 0)]

@@ -34,7 +34,7 @@ def board(changes=None, **site):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    outcome = run_in_memory(board(train_samples=2000))
+    outcome = run_in_memory(board({"training.evaluations": 0}, train_samples=2000))
     (path := tmp_path_factory.mktemp("earlier") / "board.onnx").write_bytes(outcome.sites[0].model)
     return path, outcome.sites[0].evaluation
 
@@ -113,6 +113,7 @@ def test_many_queries_at_once_get_the_scores_that_a_few_get(count):
 def test_a_hundred_sweeps_fit_an_earlier_model_to_a_leaky_room(trained):
     flaws = {"transmitter_error_deg": 3, "stuck_share": 0.05, "leakage_db": -15}
     changes = {"training.start_from": trained[0], "fine_tuning.simulated_sweeps": 8000, "seed": 1}
+    changes |= {"training.evaluations": 0, "alone.rounds": 0}
     site = run_in_memory(board(changes, train_samples=100, impairments=flaws)).sites[0]
     assert Classifier(site.model).card.features == Classifier.load(trained[0]).card.features
     assert site.evaluation.score.loss_db < 0.6 < 1.5 < site.global_score.loss_db
@@ -128,6 +129,7 @@ def test_a_scenario_inherits_probes_and_may_choose_its_own_checks(trained):
 @pytest.mark.parametrize(("surface", "tunes"), [("opensourceris", False), (OTHER_SURFACE, True)])
 def test_a_site_fine_tunes_only_if_that_helps(trained, surface, tunes):
     start = {"training.start_from": trained[0], "training.rounds": 0, "fine_tuning.simulated_sweeps": 0}
+    start |= {"alone.rounds": 0, "fine_tuning.rounds": 60}
     site = run_in_memory(
         board(start | {"seed": 1}, surface=surface, train_samples=1500 if tunes else 100)
     ).sites[0]

@@ -3,6 +3,7 @@ import hashlib
 import subprocess
 import time
 from contextlib import ExitStack
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -10,12 +11,12 @@ import cbor2
 import numpy as np
 import pytest
 
-from risfleet.firmware.build import CORE, build_firmware
+from risfleet.firmware.build import CORE, PORTS, build_firmware
 from risfleet.firmware_sim.device import Reply
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
 from risfleet.firmware_sim.flash_file import FlashFile
-from risfleet.firmware_sim.qemu_board import QemuBoard, mps2_options
+from risfleet.firmware_sim.qemu_board import Mps2Board
 from risfleet.firmware_sim.smp_board import EmulatedSmpBoard
 from risfleet.hil.smp_protocol import Command, Deframer, Message, model_id
 from risfleet.models.card import ModelCard, SitePatterns
@@ -26,25 +27,46 @@ from risfleet.models.integer import BIAS_MAX, LEVEL_MAX, FeatureTable, IntegerLa
 from risfleet.models.mlp import Mlp
 from risfleet.support.probe import Probe
 
+HOST_PORT = Path(__file__).with_name("host_port.c")
 STRICT_C = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 
 
 @pytest.fixture(scope="session")
-def build_for_host(tool, tmp_path_factory):
-    def build(*flags):
-        output = tmp_path_factory.mktemp("host") / "core"
-        sources = [*CORE.glob("*.c"), Path(__file__).with_name("host_port.c")]
-        subprocess.run([tool("gcc"), *STRICT_C, *flags, "-I", CORE, *sources, "-o", output], check=True)
-        return output
+def kept_build(request):
+    """Calls `build(folder)`, unless an earlier run did with the same sources, compiler and options."""
+    sources = [*CORE.iterdir(), *PORTS.iterdir(), CORE.with_name("build.py"), HOST_PORT, Path(__file__)]
 
-    return build
+    def kept(build, compiler, *options):
+        files = sorted([*sources, *(each for each in options if isinstance(each, Path))])
+        given = subprocess.check_output([compiler, "--version"]), options, [*map(Path.read_bytes, files)]
+        folder = request.config.cache.mkdir(f"build-{hashlib.sha256(repr(given).encode()).hexdigest()[:16]}")
+        if not (result := folder / "result").exists():
+            build(folder).replace(result)
+        return result
+
+    return kept
 
 
 @pytest.fixture(scope="session")
-def build_for_qemu(tool, tmp_path_factory):
-    tool("arm-none-eabi-gcc")
+def build_for_host(tool, kept_build):
+    def build(flags, folder):
+        command = [tool("gcc"), *STRICT_C, *flags, "-I", CORE, *CORE.glob("*.c"), HOST_PORT]
+        subprocess.run([*command, "-o", folder / "core"], check=True)
+        return folder / "core"
+
+    return lambda *flags: kept_build(partial(build, flags), tool("gcc"), flags)
+
+
+@pytest.fixture(scope="session")
+def build_for_qemu(tool, kept_build):
+    compiler = tool("arm-none-eabi-gcc")
     tool("qemu-system-arm")
-    return lambda port, **how: build_firmware(port, tmp_path_factory.mktemp("arm"), flags=STRICT_C, **how)
+
+    def build(port, **how):
+        files = [port, port.with_suffix(".ld")] if isinstance(port, Path) else [port]
+        return kept_build(partial(build_firmware, port, flags=STRICT_C, **how), compiler, *files, how)
+
+    return build
 
 
 @pytest.fixture(scope="session")
@@ -155,7 +177,7 @@ def make_device(request, closing):
         if kind == "c":
             return HostCore(request.getfixturevalue("host_library"), flash)
         if kind == "qemu":
-            return closing(QemuBoard(request.getfixturevalue("mps2_firmware"), mps2_options(flash)))
+            return closing(Mps2Board(request.getfixturevalue("mps2_firmware"), flash))
         return EmulatedSmpBoard(flash)
 
     return make

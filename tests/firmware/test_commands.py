@@ -10,6 +10,7 @@ import pytest
 import warm_start
 
 from risfleet.firmware_sim.flash_file import FlashFile
+from risfleet.firmware_sim.qemu_board import QemuBoard, mps2_options
 from risfleet.hil.smp_protocol import Command
 from risfleet.models.runtime import open_session
 from risfleet.support.errors import HardwareError, InputError
@@ -78,7 +79,7 @@ def test_a_flash_file_is_never_another_file_nor_shared(tmp_path):
         FlashFile(tmp_path / "flash.bin")
 
 
-def test_no_byte_on_the_line_is_a_command_to_qemu(connect):
-    client = connect("qemu")
+def test_no_byte_on_the_line_is_a_command_to_qemu(client_type, closing, mps2_firmware):
+    client = client_type(closing(QemuBoard(mps2_firmware, mps2_options(closing(FlashFile())))))
     client.device.receive(b"".join(bytes([byte]) + b"x" for byte in range(256)) + b"\n")
     assert client.ask(Command.ECHO, d="still here") == {"r": "still here"}

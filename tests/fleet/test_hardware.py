@@ -10,6 +10,7 @@ import pytest
 import warm_start
 
 from risfleet.controller.collecting import Route
+from risfleet.controller.steering import steer
 from risfleet.firmware_sim.emulator import Emulator
 from risfleet.firmware_sim.faults import Faults
 from risfleet.firmware_sim.flash_file import FlashFile
@@ -100,19 +101,17 @@ def test_collect_run_steer(lab, risfleet, tmp_path):
     assert shown["hex"] == "0x" + np.packbits(lab.board.states).tobytes().hex().upper()
 
     site, model = real_site(load_scenario(lab.path)), Classifier.load(tmp_path / "run/sites/bench.onnx")
-    losses_db, readings = [], []
     with open_bench(site) as bench:
-        swept = steer_bench(site, bench, "sweep")
-        for _ in range(60):
-            lab.meter.execute("SIM:NEXT")
-            before = lab.meter.measurements
-            steered = steer_bench(site, bench, model)
-            assert lab.meter.measurements - before == steered.readings
-            readings.append(steered.readings)
-            # A full sweep without noise, which no real one can beat.
-            best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
-            losses_db.append(best_dbm - lab.meter.noise_free_dbm())
-    assert np.mean(readings) <= swept.readings / 10
+        swept, before = steer_bench(site, bench, "sweep"), lab.meter.measurements
+        readings = steer_bench(site, bench, model).readings
+    assert lab.meter.measurements - before == readings <= swept.readings / 10
+    losses_db = []
+    for _ in range(200):
+        lab.meter.execute("SIM:NEXT")
+        assert steer(model, unwired, unwired).readings == readings
+        # A full sweep without noise, which no real one can beat.
+        best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
+        losses_db.append(best_dbm - lab.meter.noise_free_dbm())
     assert np.mean(losses_db) <= 0.5
 
 

@@ -15,7 +15,7 @@ LARGE = {
 
 def test_two_large_surfaces_learn_with_the_default_step():
     scenario = load_scenario(
-        "city", LARGE | {"site.train_samples": 1000, "site.test_samples": 200, "training.rounds": 15}
+        "city", LARGE | {"site.train_samples": 600, "site.test_samples": 200, "training.rounds": 15}
     )
     assert min(site.evaluation.score.accuracy for site in run_in_memory(scenario).sites.values()) > 0.6
 

@@ -17,6 +17,10 @@ class Browser:
         flags += ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
         flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={profile}"]
         flags += ["--remote-debugging-pipe", *["--no-sandbox"] * (os.geteuid() == 0)]
+        # Each renderer that it starts costs half a second.
+        flags += ["--no-startup-window", "--disable-extensions", "--disable-site-isolation-trials"]
+        flags += ["--renderer-process-limit=1", "--in-process-gpu", "--disable-software-rasterizer"]
+        flags += ["--disable-features=SpareRendererForSitePerProcess,BackForwardCache,RenderDocument"]
         # Chromium reads its commands from descriptor 3, and answers on 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", program, *flags]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)

@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 from collections import deque
+from functools import cache
 
 import numpy as np
 import pytest
@@ -337,9 +338,14 @@ def test_any_faults_that_heal_let_the_run_finish(algorithm, history):
     assert fleet.run().state.round == fleet.round == 8
 
 
+@cache
+def calm_model(algorithm):
+    return Fleet({"training.algorithm": algorithm}, needs_everyone=True).run().model
+
+
 @quick
 @given(algorithms, histories("restart", "echo", "overtake"))
 def test_with_everyone_needed_no_order_or_restart_changes_the_result(algorithm, history):
-    calm, fleet = (Fleet({"training.algorithm": algorithm}, needs_everyone=True) for _ in range(2))
+    fleet = Fleet({"training.algorithm": algorithm}, needs_everyone=True)
     live_through(fleet, history)
-    assert fleet.run().model == calm.run().model
+    assert fleet.run().model == calm_model(algorithm)

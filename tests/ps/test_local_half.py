@@ -75,7 +75,7 @@ class Interrupts(Observer):
 
 
 @pytest.mark.parametrize(("algorithm", "bits"), [("scaffold", 4), (SHARED_MOMENTUM, 32)])
-def test_a_resumed_run_is_byte_identical(algorithm, bits, tmp_path):
+def test_a_resumed_run_is_byte_identical(warm_workers, algorithm, bits, tmp_path):
     scenario = small(algorithm, update_bits=bits, weighting="samples")
     with pytest.raises(InputError, match="interrupted"):
         run(scenario, tmp_path, processes=1, observer=Interrupts())

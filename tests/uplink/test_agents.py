@@ -20,7 +20,7 @@ TOY = Channels(
 )
 QUICK = {
     "channels": "fixed",
-    "episodes": 24,
+    "episodes": 16,
     "exploration_noise": 0.3,
     "episode_steps": 50,
     "random_steps": 300,

@@ -1,10 +1,14 @@
 import json
+import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from risfleet.cli.main import app
 from risfleet.fleet.secure_uplink.compare import compare_planners, comparison_lines
 from risfleet.support.errors import InputError
 from risfleet.uplink.agent import AgentSettings
@@ -81,9 +85,19 @@ def test_bad_input_gets_one_clear_line(risfleet, channels, arguments, message):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
-def test_a_trained_agent_plans_without_torch(risfleet, tmp_path, channels):
-    pytest.importorskip("stable_baselines3")
-    done = risfleet("uplink", "train", "--episodes", 2, "--baseline", "fba", "--out", "agent.onnx")
+def test_a_trained_agent_plans_without_torch(train_agent, tmp_path, channels):
+    training = (
+        "uplink",
+        "train",
+        "--episodes",
+        "2",
+        "--baseline",
+        "fba",
+        "--out",
+        str(tmp_path / "agent.onnx"),
+    )
+    done = CliRunner().invoke(app, training)
+    assert done.exit_code == 0, done.exception
     assert "2 of 2 episodes done, reward" in done.stderr
     script = "import sys; sys.modules['torch'] = None; from risfleet.cli.main import main; main()"
     arguments = [
@@ -103,8 +117,13 @@ def test_a_trained_agent_plans_without_torch(risfleet, tmp_path, channels):
         assert plan["b"] == [x / sum(plan["x"]) for x in plan["x"]]
 
 
-def test_compare_draws_every_figure_and_keeps_its_agents(tmp_path):
-    pytest.importorskip("stable_baselines3")
+def test_compare_draws_every_figure_and_keeps_its_agents(tmp_path, train_agent, monkeypatch):
+    def run_here(work, jobs, _processes):
+        """Through pickle as for a pool's workers, which would each spend seconds on importing torch."""
+        work, jobs = pickle.loads(pickle.dumps((work, jobs)))
+        return nullcontext((job, work(job)) for job in jobs)
+
+    monkeypatch.setattr("risfleet.fleet.secure_uplink.compare.run_jobs", run_here)
     comparison = Comparison(UplinkSettings(), draws=3)
     training = AgentSettings(episodes=2, episode_steps=2, critic_layers=(8,))
     measurements = compare_planners(comparison, tmp_path, training)

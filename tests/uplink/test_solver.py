@@ -3,14 +3,12 @@ from itertools import product
 
 import numpy as np
 import pytest
-from numba import njit
 from scipy.optimize import approx_fprime, linprog
 
 from risfleet.support.errors import InputError
 from risfleet.uplink.baselines import Held, hold
 from risfleet.uplink.channel_files import read_channels
 from risfleet.uplink.channels import seeded_draws
-from risfleet.uplink.compiled import register_inner_functions
 from risfleet.uplink.model import Problem
 from risfleet.uplink.objective import SCRATCH_ROWS, Smoothing, make_link, smooth_cost
 from risfleet.uplink.planners import open_scheme
@@ -23,14 +21,6 @@ UNEQUAL = UplinkSettings(
     model_bits=[1e6, 3e6, 2e6, 5e5, 8e6],
     min_secrecy_bps=3e6,
 )
-
-
-register_inner_functions()
-
-
-@njit
-def call_smooth_cost(*arguments):
-    return smooth_cost(*arguments)
 
 
 def latencies(outcomes):
@@ -94,7 +84,7 @@ def test_gradient_of_the_smooth_cost(draws, strict, equal_shares):
     slopes, scratch = np.zeros(15), np.zeros((SCRATCH_ROWS, 5))
 
     def cost(logs):
-        return call_smooth_cost(link, x, np.exp(logs[:10]), np.exp(logs[10:]), smoothing, scratch, slopes)
+        return smooth_cost(link, x, np.exp(logs[:10]), np.exp(logs[10:]), smoothing, scratch, slopes)
 
     snr = problem.snr(draws[0], np.zeros(50)).ravel()
     logs = np.concatenate([np.log(snr), np.full(5, 0.1)])
