@@ -17,6 +17,7 @@ EXCHANGE = 2**64 - 1
 PREFIX: bytes = msgpack.packb((VERSION, EXCHANGE, None))[:-1]
 """The bytes that each of these messages starts with."""
 HEALTH_EVERY_S = 0.5
+MAX_HEALTH_BYTES = 100_000
 OPERATING = "operating: "
 """What the `phase` in a live server's status report starts with."""
 

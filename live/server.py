@@ -20,7 +20,16 @@ from ..ps.training import Observer
 from ..ps.wire import ProtocolError, encode
 from ..support.errors import RisfleetError
 from ..support.system import Closable
-from .messages import EXCHANGE, HEALTH_EVERY_S, OPERATING, Figures, Health, Look, decode_for_server
+from .messages import (
+    EXCHANGE,
+    HEALTH_EVERY_S,
+    MAX_HEALTH_BYTES,
+    OPERATING,
+    Figures,
+    Health,
+    Look,
+    decode_for_server,
+)
 from .retraining import Trainings
 from .site_host import has_link
 from .sockets import STATUS_QUERY, Message, OperatingSocket
@@ -29,7 +38,6 @@ from .supervisor import Event, Supervisor
 _TICK_S = 0.1
 _STALL_S = 1.0
 _LAST_WORDS_S = 5.0
-_MAX_HEALTH_BYTES = 100_000
 _MAX_HEALTH_PER_S = 100
 _log = logging.getLogger("risfleet.server")
 
@@ -183,7 +191,7 @@ class LiveServer(Closable):
                 self.socket.send([(peer, encode(0, self._report()))])
             return
         is_paced = self._fast and not may_look
-        if len(payload) > _MAX_HEALTH_BYTES or not (is_paced or self._healths.allows(peer, time.monotonic())):
+        if len(payload) > MAX_HEALTH_BYTES or not (is_paced or self._healths.allows(peer, time.monotonic())):
             return
         try:
             _, heard = decode_for_server(payload)

@@ -59,7 +59,7 @@ def check_can_steer(site: Site, fast: bool = False) -> None:
         )
 
 
-class _ServerLink:
+class ServerLink:
     """One site's connection for health and orders. Without a server, what is sent is dropped."""
 
     def __init__(
@@ -83,7 +83,7 @@ class _ServerLink:
         return orders
 
 
-type _Sites = Sequence[tuple[SiteOperator, _ServerLink]]
+type _Sites = Sequence[tuple[SiteOperator, ServerLink]]
 
 
 def steer_sites(
@@ -91,8 +91,8 @@ def steer_sites(
 ) -> None:
     """The whole life of one of `live`'s steering processes."""
     allow_sockets(0, len(group))
-    with _connections() as context:
-        links = [_ServerLink(context, access, url, faults.silence_s) for _, access in group]
+    with connections() as context:
+        links = [ServerLink(context, access, url, faults.silence_s) for _, access in group]
         with ExitStack() as stack:
             operators = [
                 stack.enter_context(
@@ -128,7 +128,7 @@ def operate_site(
         host = partial(train_sites, folder, partial(getattr, is_staged, "value"))
         trainer = stack.enter_context(closing(LocalWorkers([[(site, access)]], scenario.faults, host)))
         trainer.start()
-        link = _ServerLink(stack.enter_context(_connections()), access, url, scenario.faults.silence_s)
+        link = ServerLink(stack.enter_context(connections()), access, url, scenario.faults.silence_s)
         operator = SiteOperator(
             site, scenario.live, SiteModels(name, folder), folder / "log" if out else None
         )
@@ -149,7 +149,7 @@ def operate_site(
 
 
 @contextmanager
-def _connections() -> Iterator[zmq.Context[zmq.Socket[bytes]]]:
+def connections() -> Iterator[zmq.Context[zmq.Socket[bytes]]]:
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     context.max_sockets = context.get(zmq.SOCKET_LIMIT)
     try:

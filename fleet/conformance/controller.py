@@ -28,7 +28,12 @@ from ...support.seeding import random_stream
 from .link import ControllerLink
 
 _STEPS, _STEP, _LEARNING_ROUNDS = 10, 0.03, 30
-_JUNK = (b"\xc1", b"\x93\x01", b"\x91" * 2000, b"\x93\x01\x07\x81\xa4kind\xa5dance", b"\xdd\xff\xff\xff\xff")
+JUNK = (b"\xc1", b"\x93\x01", b"\x91" * 2000, b"\x93\x01\x07\x81\xa4kind\xa5dance", b"\xdd\xff\xff\xff\xff")
+
+
+def keyholders(keys: Path | str | None) -> Authenticator:
+    """Lets in every site that has a key in the folder `keys`, or with None anyone."""
+    return Authenticator() if keys is None else read_authenticator(Path(keys), sites_with_keys(Path(keys)))
 
 
 def check_controller(
@@ -40,10 +45,7 @@ def check_controller(
     on_result: Callable[[CheckResult], None] = lambda _: None,
 ) -> list[CheckResult]:
     """Listen on `url`, and test the first controller that connects. `timeout_s` bounds each wait."""
-    authenticator = (
-        Authenticator() if keys is None else read_authenticator(Path(keys), sites_with_keys(Path(keys)))
-    )
-    link = ControllerLink(url, authenticator, timeout_s)
+    link = ControllerLink(url, keyholders(keys), timeout_s)
     try:
         on_listening(link.socket.url)
         c = _Checks(link)
@@ -205,13 +207,13 @@ class _Checks:
         return "a ping gets no answer"
 
     def malformed_requests(self) -> str:
-        for junk in _JUNK:
+        for junk in JUNK:
             self._link.send(junk)
         self._link.send(
             encode(exchange := self._link.next_exchange(), m.Measure(round=1, weights=self._start))
         )
         self._link.reply_to(exchange, tolerate_failures=True)
-        return f"it still answers after {len(_JUNK)} malformed messages"
+        return f"it still answers after {len(JUNK)} malformed messages"
 
     def reconnection(self) -> str:
         assert self._prepare
