@@ -7,6 +7,7 @@ import pytest
 
 from risfleet.controller.controller import open_data
 from risfleet.controller.steering import steer
+from risfleet.fleet.bench.collect import patterns_to_record
 from risfleet.fleet.dataset import site_dataset
 from risfleet.fleet.feature_choice import planned_features
 from risfleet.fleet.in_memory import run_in_memory
@@ -46,6 +47,14 @@ def trained(tmp_path_factory):
     outcome = run_in_memory(load_scenario("beams", SMALL)).sites[0]
     (path := tmp_path_factory.mktemp("adaptive") / "a.onnx").write_bytes(outcome.model)
     return path, outcome.evaluation
+
+
+def test_a_bench_records_the_probes_of_the_model_that_it_starts_from(trained, tmp_path):
+    site = {"name": "b", "surface": SURFACE, "data": tmp_path / "b.csv", "board": {"port": "COM9"}}
+    changes = {"site": [site], "training.start_from": trained[0], "seed": 5}
+    scenario = load_scenario("beams", SMALL | changes)
+    recorded = patterns_to_record(scenario, scenario.site_named("b")).probes
+    assert tuple(recorded.values()) == Classifier.load(trained[0]).card.features.probes != ()
 
 
 def test_it_stops_when_it_is_sure_and_beats_as_many_fixed_readings(trained):
