@@ -23,6 +23,8 @@ class RoomLearning:
         self.names = codebook_names(site)
         self.alarm: str | None = None
         """Why the room no longer fits. It stands until a model has been tried on new sweeps."""
+        self.has_changed = models.sweeps_path.exists()
+        """Whether the room has changed at any time, even before this start."""
         self.recorder: SweepRecorder | None = None
         self._site, self._settings, self._models = site, settings, models
         self._saved: str | None = None
@@ -51,6 +53,7 @@ class RoomLearning:
     def room_changed(self, why: str) -> None:
         """Any sweeps so far are of a room that is gone."""
         site, self.alarm, self._saved = self._site, why, None
+        self.has_changed = True
         if self._settings.sweep_share:
             codebook = site.codebook if site.settings.surface else None
             self.recorder = SweepRecorder(

@@ -27,6 +27,7 @@ from .links import BenchLink, Link, SceneLink
 from .log import ReadingLog
 from .loop import SteeringLoop, Step
 from .messages import Activity, Alarm, AlarmKind, Health, Orders
+from .outer_beams import OuterLink
 from .room_learning import RoomLearning
 from .site_models import Probation, SiteModels
 from .tracking import site_tracker
@@ -62,9 +63,10 @@ class SiteOperator(Closable):
         self._probation = Probation(models, settings.probation_s, self._service)
         self._lock = threading.Lock()
         model, self._model = models.named_best
-        self._prepared = self._model
-        """The latest model for which a tracker was made, or could not be."""
-        self._waiting: tuple[Tracker, str, Sequence[Conversion]] | None = None
+        self._can_widen = bool(site.settings.surface and site.codebook.directions_deg)
+        self._prepared = self._model, self._is_wide
+        """The latest model and width for which a tracker was made, or could not be."""
+        self._waiting: tuple[Tracker, str, Sequence[Conversion] | None] | None = None
         self._switch_error: str | None = None
         self._is_flashing = False
         self._readings = self._sweep_readings = 0
@@ -82,7 +84,8 @@ class SiteOperator(Closable):
                 if self._bench
                 else SceneLink(site_scene(site), None if fast else time)
             )
-            self._loop, self._log = SteeringLoop(link, tracker), None
+            self._link = OuterLink(link, len(self._learning.names), tracker.site.patterns)
+            self._loop, self._log = SteeringLoop(self._link, tracker), None
             if log_folder:
                 make_folder(log_folder)
                 self._log = stack.enter_context(ReadingLog(log_folder / f"{site.name}.csv", settings.log_mb))
@@ -162,7 +165,9 @@ class SiteOperator(Closable):
                 self._follow(step)
         if self._log:
             activity = self._activity() if step.view else "recording" if is_recorded else "searching"
-            self._log.write(step.time_s, step.pattern, step.power_dbm, self._model, activity, step.loss_db)
+            listed = step.pattern is not None and step.pattern < len(self._learning.names)
+            index = step.pattern if listed else None
+            self._log.write(step.time_s, index, step.power_dbm, self._model, activity, step.loss_db)
 
     def _follow(self, step: Step) -> None:
         view, watch = step.view, self._watch
@@ -177,32 +182,45 @@ class SiteOperator(Closable):
         if view:
             self._tracked = step
             if recorder := self._learning.recorder:
-                recorder.tracked(view.best, view.state == "tracking" and view.still and not watch.lost)
+                is_still = view.state == "tracking" and view.still and not watch.lost
+                recorder.tracked(self._nearest_listed(view.best), is_still)
+
+    def _nearest_listed(self, pattern: int) -> int:
+        count, codebook = len(self._learning.names), self._loop.strategy.site.codebook
+        if pattern < count or codebook is None:
+            return pattern
+        return int(abs(codebook.beams[:count] @ codebook.beams[pattern].conj()).argmax())
+
+    @property
+    def _is_wide(self) -> bool:
+        return self._can_widen and self._learning.has_changed
 
     def _tracker(self, model: Classifier | None) -> Tracker:
         """Sweeps recorded in service displace the site's `data` only along with a model."""
         site, recorded = self.site, self._models.sweeps_path
         if not (model and site.settings.data and recorded.exists()):
-            return site_tracker(site, model)
+            return site_tracker(site, model, wide=self._is_wide)
         samples = current_data(site, recorded).samples(model.card.features, "train")
-        return site_tracker(site, model, samples.readings_dbm)
+        return site_tracker(site, model, samples.readings_dbm, wide=self._is_wide)
 
     def _prepare_tracker(self) -> None:
         model, name = self._models.named_best
-        if name == self._prepared or self._waiting:
+        if (name, self._is_wide) == self._prepared or self._waiting:
             return
-        self._prepared = name
+        self._prepared = name, self._is_wide
         try:
-            images = self._boards.prepare(self._models.best_path) if self._boards else ()
+            boards = self._boards if name != self._model else None
+            images = boards.prepare(self._models.best_path) if boards else None
             self._waiting = self._tracker(model), name, images
         except RisfleetError as error:
             self._switch_error = f"it cannot steer with model {name}: {error}"
 
-    def _switch(self, tracker: Tracker, name: str, images: Sequence[Conversion]) -> None:
-        self._is_flashing = self._boards is not None
+    def _switch(self, tracker: Tracker, name: str, images: Sequence[Conversion] | None) -> None:
+        self._is_flashing = images is not None
         try:
-            if self._boards:
+            if self._boards and images is not None:
                 self._boards.apply(images, self._read)
+            self._link.patterns = tracker.site.patterns
             self._loop.swap(tracker)
             self._model = name
         except RisfleetError as error:
@@ -229,8 +247,9 @@ class SiteOperator(Closable):
         if known.patterns is not None and known.shape:
             surface = SitePatterns.of(known.shape[0], known.shape[1], known.state_count, known.patterns[best])
         direction_deg = step.view.direction_deg
+        names = self._learning.names
         return {
-            "pattern": self._learning.names[best][:256],
+            "pattern": names[best][:256] if best < len(names) else "past the edge",
             "direction_deg": direction_deg and tuple(round(float(angle), 1) for angle in direction_deg),
             "surface": surface,
         }

@@ -14,27 +14,32 @@ from ..steering.tracker import Tracker
 from ..support.arrays import Floats
 from ..support.errors import InputError
 from ..support.probe import Probe
+from .outer_beams import with_outer_beams
 
 
-def site_tracker(site: Site, model: Model | None = None, sweeps_dbm: Floats | None = None) -> Tracker:
+def site_tracker(
+    site: Site, model: Model | None = None, sweeps_dbm: Floats | None = None, *, wide: bool = False
+) -> Tracker:
     """`model` does its searches. `sweeps_dbm` (n, C) stand in for the training part of the site's `data`.
 
     With no drawing they join it: a few new sweeps cover too few places to find the receiver by.
+    With `wide` it also has beams past the codebook's edges.
     """
     known = site_knowledge(site)
     if sweeps_dbm is not None:
         if known.drawing is None and known.sweeps_dbm is not None:
             sweeps_dbm = np.vstack([known.sweeps_dbm, sweeps_dbm])
         known = replace(known, sweeps_dbm=sweeps_dbm)
+    steered = with_outer_beams(known) if wide else known
     if model is None or not known.any_pattern:
-        return Tracker(known)
+        return Tracker(steered)
     codebook, own = model.card.codebook, known.patterns
     if codebook is None or own is None or not np.array_equal(codebook, own[: known.pattern_count]):
         raise InputError(
             f"the model does not carry the patterns of site {site.name}; use sites/{site.name}.onnx of a run "
             "with the same surface, transmitter and codebook"
         )
-    return Tracker(known, model_strategy(model))
+    return Tracker(steered, model_strategy(model))
 
 
 def site_knowledge(site: Site) -> SiteKnowledge:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from risfleet.fleet.scenario_files import load_scenario
+from risfleet.live.messages import Orders
 from risfleet.live.site_models import SiteModels
 from risfleet.live.site_operator import SiteOperator
 
@@ -35,3 +37,17 @@ def test_only_a_jump_is_a_changed_room(tmp_path, motion, alarms):
         while site.time_s < 9:
             site.step()
         assert [alarm.kind for alarm in site.health().alarms] == alarms
+
+
+def test_a_receiver_that_the_move_takes_past_the_codebooks_edge_is_still_reached(tmp_path):
+    motion = {"places": [[-40.0, 0.0, 3.0]], "events": [{"at_s": 3, "transmitter_moves_deg": 8}]}
+    scenario = load_scenario(Path(__file__).with_name("small.toml"), {"site.calm.motion": motion})
+    models = SiteModels("calm", tmp_path)
+    with SiteOperator(scenario.site_named("calm"), scenario.live, models, tmp_path, fast=True) as site:
+        while site.time_s < 9:
+            site.step()
+            site.tend(Orders())
+        assert site.health().pattern == "past the edge"
+    log = pd.read_csv(tmp_path / "calm.csv").query("activity == 'tracking'")
+    assert log.power_dbm[log.time_s > 7].mean() > log.power_dbm[log.time_s < 3].median() - 1.5
+    assert (log.pattern.max() < 12, log.loss_db.iloc[-20:].mean() < -3) == (True, True)
