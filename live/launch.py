@@ -209,6 +209,8 @@ def _operate(
     check: Callable[[], None],
     owns_sites: bool,
 ) -> dict[str, Any]:
+    interrupted = has_begun = False
+
     def check_or_stop() -> None:
         nonlocal has_begun
         if operation.stop.is_set():
@@ -218,7 +220,6 @@ def _operate(
             has_begun = True
             operation.on_begun()
 
-    interrupted = has_begun = False
     try:
         server.run(operation.duration_s, check_or_stop)
     except KeyboardInterrupt:
