@@ -10,13 +10,13 @@ from ..support.seeding import random_stream
 from .directions import Directions, beam_widths, wide_probes
 from .strategy import SiteKnowledge, drops_db
 
-BYTE = np.float32(1 / 160)
+BYTE = np.float32(1 / 100)
 _CELLS_PER_BEAM = 16
 _MOST_CELLS, _MOST_VALUES = 8000, 2**25
 _MARGIN_DEG = 3.0
 """Beyond the scenario's ranges, since a transmitter that is off its drawing shifts every beam."""
 _PROBES = 96
-_DRAWING_ERROR = 0.035
+_DRAWING_ERROR = 0.03
 _TYPICAL_BACKGROUND = 0.1
 _MOST_SWEEPS = 2000
 _SWEEPS_IN_A_KERNEL = 12
@@ -95,7 +95,7 @@ def _from_drawing(site: SiteKnowledge, drawing: Drawing) -> BeamMap:
         mirror = 2 * (specular / steps + 0.5)
     return BeamMap(
         (len(u), len(v)),
-        beam_widths(drawing) / steps,
+        (beam_widths(drawing) / steps).astype(np.float32),
         amplitudes,
         np.maximum(amplitudes[:, :count].max(axis=1), 1e-6),
         np.full(len(prior), _DRAWING_ERROR**2, np.float32),

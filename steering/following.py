@@ -56,7 +56,7 @@ class Follower(ABC):
         self._weights = np.ones(particles, np.float32)
         self._unit_dbm = self._expected = self._best_amplitude = self._clear_gain = 1.0
         self.best = 0
-        self.is_lost = self.is_moving = False
+        self.is_searching = self.is_lost = self.is_moving = False
         self.misfit = 1.0
 
     @abstractmethod
@@ -84,7 +84,7 @@ class Follower(ABC):
         return self._unit_dbm + 20 * math.log10(max(self._best_amplitude, 1e-10))
 
     def _amplitude(self, power_dbm: float) -> float:
-        return float(10 ** (min(power_dbm - self._unit_dbm, 200) / 20))
+        return float(10 ** (min(max(power_dbm - self._unit_dbm, -200), 200) / 20))
 
     def _one_in(self, stride: int) -> tuple[Floats, Floats]:
         """Views of the state and the weights of every `stride`th particle."""

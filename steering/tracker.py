@@ -15,6 +15,7 @@ from .bayes import Bayes
 from .beam_map import beam_map
 from .following import Follower
 from .map_follower import MapFollower
+from .runner import READING_S
 from .single import SingleSteps, as_request, one_by_one
 from .strategy import SiteKnowledge, Steps, Strategy
 from .sweep_follower import SweepFollower, SweepGraph
@@ -49,8 +50,8 @@ class TrackerView:
 class Tracker(Strategy):
     """Never returns. It needs the site's drawing or sweeps, and no training.
 
-    It starts with `search`, such as a model's strategy, or else with `bayes`. It searches again when it has
-    followed a side lobe; after a turn or a blockage it finds the receiver by itself.
+    It starts with `search`, such as a model's strategy, or else with a search of its own. It searches again
+    when a reading is far too strong; after a turn or a blockage it finds the receiver by itself.
     """
 
     def __init__(self, site: SiteKnowledge, search: Strategy | None = None) -> None:
@@ -63,7 +64,7 @@ class Tracker(Strategy):
         else:
             raise InputError("tracking needs the site's `surface`, or sweeps in its `data`")
         self._probes = beams.probes if beams else None
-        self._search = search or Bayes(site)
+        self._search = search or (None if beams else Bayes(site))
         self._directions_deg = site.codebook and site.codebook.directions_deg
         self.views = [TrackerView()]
         """One for each receiver."""
@@ -97,19 +98,26 @@ class Tracker(Strategy):
             strongest_dbm = None
             if found is None:
                 self.views[receiver] = TrackerView(best=self.views[receiver].best, misfit=follower.misfit)
-                found, strongest_dbm = yield from self._find(receiver)
-            self.views[receiver] = self._view("tracking", found, misfit=follower.misfit)
-            yield from self._follow(receiver, follower, found, strongest_dbm)
+                if self._search:
+                    found, strongest_dbm = yield from self._find(receiver, self._search)
+            if found is None:
+                assert isinstance(follower, MapFollower)
+                follower.search()
+            else:
+                self.views[receiver] = self._view("tracking", found, misfit=follower.misfit)
+                power_dbm, _ = yield found
+                follower.start(found, power_dbm, strongest_dbm)
+            yield from self._follow(receiver, follower)
             found = None
 
     def _view(self, state: State, best: int, **rest: Any) -> TrackerView:
         direction_deg = self._directions_deg[best] if self._directions_deg else None
         return TrackerView(state, best, direction_deg, **rest)
 
-    def _find(self, receiver: int) -> SingleSteps[tuple[int, float]]:
+    def _find(self, receiver: int, search: Strategy) -> SingleSteps[tuple[int, float]]:
         """The search's choice, and its strongest reading. `bayes` is cut short: the receiver may move."""
-        count, steps = self.site.pattern_count, one_by_one(self._search)
-        most = max(2 * math.log2(count), math.sqrt(count)) if isinstance(self._search, Bayes) else math.inf
+        count, steps = self.site.pattern_count, one_by_one(search)
+        most = max(2 * math.log2(count), math.sqrt(count)) if isinstance(search, Bayes) else math.inf
         strongest_dbm = latest_dbm = -math.inf
         latest: int | None = None
         try:
@@ -128,20 +136,18 @@ class Tracker(Strategy):
         assert isinstance(latest, int), "a tracker's search must choose from the codebook"
         return latest, strongest_dbm
 
-    def _follow(
-        self, receiver: int, follower: Follower, found: int, strongest_dbm: float | None
-    ) -> SingleSteps[None]:
+    def _follow(self, receiver: int, follower: Follower) -> SingleSteps[None]:
         """Until a new search is called for."""
         count, probes = self.site.pattern_count, self._probes
-        _, before_s = yield found
-        power_dbm, time_s = yield found
-        follower.start(found, power_dbm, strongest_dbm)
-        reading_s, moved_s = min(max(time_s - before_s, 1e-4), _LONGEST_STEP_S), time_s
-        while True:
+        reading_s, time_s, moved_s = READING_S, math.nan, math.inf
+        for readings in itertools.count():
             follower.advance(reading_s)
             column = follower.choose()
             power_dbm, now_s = yield column if probes is None or column < count else probes[column - count]
-            passed_s, time_s = max(now_s - time_s, 1e-4), now_s
+            passed_s, time_s = max(now_s - time_s, 1e-4) if readings else reading_s, now_s
+            moved_s = min(moved_s, time_s)
+            if readings == 1:
+                reading_s = min(passed_s, _LONGEST_STEP_S)
             if (late_s := passed_s - reading_s) > reading_s / 2:
                 steps = min(math.ceil(late_s / _LONGEST_STEP_S), _MOST_STEPS)
                 for _ in range(steps):
@@ -149,9 +155,9 @@ class Tracker(Strategy):
             reading_s += 0.1 * (min(passed_s, 2 * reading_s, _LONGEST_STEP_S) - reading_s)
             if not follower.weigh(column, power_dbm, passed_s):
                 return
-            moved_s = time_s if follower.is_lost or follower.is_moving else moved_s
+            moved_s = time_s if follower.is_searching or follower.is_lost or follower.is_moving else moved_s
             self.views[receiver] = self._view(
-                "lost" if follower.is_lost else "tracking",
+                "searching" if follower.is_searching else "lost" if follower.is_lost else "tracking",
                 follower.best,
                 expected_dbm=follower.expected_dbm,
                 level_dbm=follower.best_dbm,
