@@ -119,7 +119,7 @@ def test_a_model_does_the_search_and_another_sites_model_is_refused():
     served = scenario.sites()[0]
     taken = steps(SteeringLoop(SceneLink(site_scene(served)), site_tracker(served, own)), 60)
     assert np.array_equal([step.states for step in taken[:5]], own.card.probe_patterns)
-    assert np.mean([step.loss_db for step in taken[20:]]) < 0.5
+    assert np.sort([step.loss_db for step in taken[20:]])[:-4].mean() < 0.2  # A few check for a side lobe.
     with pytest.raises(InputError, match="does not carry the patterns of site two-bit"):
         site_tracker(served, other)
 
