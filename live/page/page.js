@@ -2,7 +2,7 @@
 
 import { drawBeam, drawPower, drawSurface, signed, trendPath } from "./charts.js";
 
-const REFRESH_MS = 500, STALE_MS = 3000, MANY_SITES = 12, OLD_S = 3;
+const REFRESH_MS = 500, STALE_MS = 3000, MANY_SITES = 12, OLD_S = 3, LONGEST_NAME = 28;
 const $ = (id) => document.getElementById(id);
 const cards = new Map();
 let figures = null, selected = null, answeredAt = null, noticeTimer = null;
@@ -76,15 +76,17 @@ function showHeadlines() {
   $("train").disabled = phase !== "steering";
 }
 
+async function select(name) {
+  selected = name;
+  await refresh();
+  $("detail").scrollIntoView({ block: "nearest" });
+}
+
 function cardOf(name) {
   if (!cards.has(name)) {
     const card = $("card").content.firstElementChild.cloneNode(true);
     card.title = card.querySelector(".card-name").textContent = name;
-    card.onclick = async () => {
-      selected = name;
-      await refresh();
-      $("detail").scrollIntoView({ block: "nearest" });
-    };
+    card.onclick = () => select(name);
     cards.set(name, card);
   }
   return cards.get(name);
@@ -93,6 +95,9 @@ function cardOf(name) {
 function showSites(trends) {
   const many = figures.sites.length > MANY_SITES, wanted = $("filter").value.trim().toLowerCase();
   $("sites").classList.toggle("many", many);
+  // Names often differ only at their ends, so cards are as wide as the longest.
+  const letters = Math.min(Math.max(...figures.sites.map((site) => site.name.length)), LONGEST_NAME);
+  $("sites").style.setProperty("--name-width", `${0.5 * letters}rem`);
   $("filter").hidden = !many;
   figures.sites.forEach((site, index) => {
     const card = cardOf(site.name), [tone, state] = stateOf(site);
@@ -114,8 +119,10 @@ function showSites(trends) {
 
 function showEvents() {
   const line = (event) => {
-    const item = make("li", make("time", clock(event.time_s)), make("span", make("b", event.site ?? "fleet"), event.text));
-    item.className = { alarm: "alarm", cleared: "ok" }[event.kind] ?? "";
+    const open = (click) => (click.preventDefault(), select(event.site));
+    const who = event.site === null ? "fleet" : Object.assign(make("a", event.site), { href: "#detail", onclick: open });
+    const item = make("li", make("time", clock(event.time_s)), make("span", make("b", who), event.text));
+    item.className = { alarm: "alarm", cleared: "ok", restart: "busy" }[event.kind] ?? "";
     return item;
   };
   fill($("events"), figures.events.toReversed().map(line));

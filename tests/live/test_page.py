@@ -140,7 +140,7 @@ def test_a_browser_shows_a_site_rolls_it_back_and_notices_the_servers_end(browse
 
 @pytest.mark.parametrize("width", [360, 1280])
 def test_two_hundred_sites_fit_with_the_alarm_first(browser, width):
-    with served([f"site-{number}" for number in range(199)] + ["x" * 120]) as (page, _):
+    with served([f"building-b-site-{number}" for number in range(199)] + ["x" * 120]) as (page, _):
         browser.open(page.url, width)
         assert browser.value("document.documentElement.scrollWidth") <= width
         assert browser.text(".card").split() == ["x" * 120, "link", "lost"]
@@ -148,5 +148,9 @@ def test_two_hundred_sites_fit_with_the_alarm_first(browser, width):
             "[...document.querySelectorAll('.card span')].filter((e) => e.scrollWidth > e.clientWidth).length"
         )
         assert browser.value(cut) == 1
+        browser.click(".card:nth-child(2)")
+        browser.wait_for("document.querySelector('#name').innerText === 'building-b-site-0'")
+        browser.click("#events a")
+        browser.wait_for("document.querySelector('#name').innerText.startsWith('xxx')")
         browser.value("filter.value = 'E-19'; filter.oninput()")
         assert browser.value("document.querySelectorAll('.card:not([hidden])').length") == 10
