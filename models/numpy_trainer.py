@@ -48,7 +48,8 @@ class NumpyTrainer:
 
     def _allocate(self, batch_size: int) -> None:
         self._batch_size = batch_size
-        self._forward, self._backward = [], []
+        self._forward = []
+        self._backward: list[tuple[Floats, ...]] = []
         for (layer, later), later_change in zip(pairwise(self._layers), self._changes[1:], strict=True):
             # NumPy's maximum is quicker against an array than against a number.
             sums, zeros = np.zeros((2, batch_size, layer.shape[1]), np.float32)
