@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..models.features import Features, ReadingFeatures
+from ..models.features import AdaptiveFeatures, Features, ReadingFeatures
 from ..ps.messages import Score
 from ..radio.channel import power_dbm
 from ..steering.catalogue import find_strategy
@@ -20,6 +20,8 @@ from ..support.errors import InputError
 from .channel_data import SimulatedData
 from .samples import Samples, SiteData
 from .settings import Site
+
+_NEAREST_TESTS = 4000
 
 
 class Scoring:
@@ -48,7 +50,11 @@ class Scoring:
         }
         if alone:
             fixed["alone"] = network_strategy(site, features, alone)
-        scores = {name: self._on_sweeps(strategy) for name, strategy in fixed.items()}
+        tests = dict.fromkeys(fixed, self._test)
+        if isinstance(features, AdaptiveFeatures):
+            # It compares each test sweep with each training sweep, and fewer of those would weaken it.
+            tests["nearest"] = self._test.thinned(_NEAREST_TESTS)
+        scores = {name: self._on_sweeps(strategy, tests[name]) for name, strategy in fixed.items()}
         for reference in dict.fromkeys(("bayes", *self._site.evaluation.strategies)):
             name = reference.rpartition(":")[2]
             if name in scores:
@@ -70,8 +76,8 @@ class Scoring:
         )
         return replace(known, any_pattern=isinstance(self._data, SimulatedData))
 
-    def _on_sweeps(self, strategy: Strategy) -> Score:
-        test = self._test
+    def _on_sweeps(self, strategy: Strategy, test: Samples | None = None) -> Score:
+        test = test or self._test
         steered = run_strategy(strategy, RecordedSweeps(*test.sweeps))
         if steered.choice.states is not None:
             raise InputError("on recorded sweeps, a strategy can choose only among their patterns")
