@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from .errors import InputError, RisfleetError
 
 
@@ -124,6 +122,8 @@ def _replace(draft: Path, path: Path) -> None:
 @contextlib.contextmanager
 def only_writer(folder: Path) -> Iterator[None]:
     """Hold `folder`, and clear it of half-written files. The system frees it however this process ends."""
+    from filelock import FileLock, Timeout
+
     is_new, lock = not folder.exists(), FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -148,6 +148,8 @@ def only_writer(folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def only_writer_of(file: Path) -> Iterator[None]:
     """Hold one file that is added to, under whichever name it is reached."""
+    from filelock import FileLock, Timeout
+
     real = file.resolve()
     lock = FileLock(real.with_name(f".{real.name}.lock"))
     if not real.parent.is_dir():

@@ -15,7 +15,7 @@ import numpy as np
 # Sums may be reordered, which lets them use vector instructions; infinities keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
 # Inner functions allocate nothing, and code that counts references to their arrays is slow to compile.
-_INNER_OPTIONS = _OPTIONS | {"no_cfunc_wrapper": True, "_nrt": False}
+_INNER_OPTIONS: Any = _OPTIONS | {"no_cfunc_wrapper": True, "_nrt": False}
 _SOURCES = ("compiled", "objective", "continuous", "quantised")
 
 _unregistered: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
@@ -48,9 +48,10 @@ class Compiled[**Arguments, Result]:
         sources = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES)
         self._function.__qualname__ += f"_{hashlib.blake2s(sources, digest_size=4).hexdigest()}"
         try:
-            return numba.njit(cache=True, **_OPTIONS)(self._function)
+            dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
         except RuntimeError:  # No folder is writable, as for a service without a home.
-            return numba.njit(**_OPTIONS)(self._function)
+            dispatcher = numba.njit(**_OPTIONS)(self._function)
+        return cast(Callable[Arguments, Result], dispatcher)
 
 
 def inner[Function: Callable[..., Any]](function: Function) -> Function:
