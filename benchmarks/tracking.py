@@ -1,4 +1,4 @@
-"""Loss and outage of the tracker, with every probe counted: the tables of docs/tracking.md.
+"""Loss and outage of the tracker, with every probe counted: the tables of docs/results.md.
 
 python benchmarks/tracking.py [PART ...] [--data FOLDER] [--walks N] [--seconds S]
 
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,16 @@ from risfleet.radio.channel_files import read_channel_set
 from risfleet.radio.motion_settings import MotionSettings
 from risfleet.radio.scenes import OUTAGE_DB, ReplayedChannels, ReplayedSweeps, Scene
 from risfleet.steering.bayes import Bayes
+from risfleet.steering.pursuit import Pursuit
+from risfleet.steering.runner import RecordedSweeps, run_strategy
 from risfleet.steering.strategy import SiteKnowledge, Steps, Strategy
 from risfleet.steering.tracker import Tracker
 
 HOLDS = (1, 4, 8, 16)
 """The readings for which the periodic search keeps its choice."""
 BASELINE_S = 10
+STAGGER_S = 1.5
+"""Between the starts of real-time walks, so that loading one does not hold up the others."""
 CIRCLE = [[35 * np.cos(turn), 12 * np.sin(turn), 3.5 + np.sin(turn)] for turn in np.arange(40) * np.pi / 20]
 
 
@@ -92,8 +97,8 @@ def show_walks(label: str, sites: list[Site], seconds: float) -> None:
     tracker, started = site_tracker(sites[0]), time.process_time()
     losses = losses_db([site_scene(site) for site in sites], tracker, seconds)
     step_ms = 1e3 * (time.process_time() - started) / losses.size
-    worst = losses[losses.mean(axis=1).argmax()]
-    print(f"{label}: {figures(losses)}; worst walk {figures(worst)}; {step_ms:.2f} ms a step", flush=True)
+    most = f"at worst {losses.mean(axis=1).max():.2f} dB and {(losses > OUTAGE_DB).mean(axis=1).max():.2%}"
+    print(f"{label}: {figures(losses)}; a walk has {most}; {step_ms:.2f} ms a step", flush=True)
 
 
 def show_periodic(
@@ -143,6 +148,13 @@ def blockage(options: argparse.Namespace) -> None:
         )
 
 
+def pursued(search: Strategy, sweeps_dbm: np.ndarray) -> tuple[float, float]:
+    """The mean loss and readings of a search for each row in turn."""
+    found = [run_strategy(search, RecordedSweeps(row[None])) for row in sweeps_dbm]
+    losses_db = [row.max() - row[each.choice.rows[0]] for row, each in zip(sweeps_dbm, found, strict=True)]
+    return float(np.mean(losses_db)), float(np.mean([each.readings for each in found]))
+
+
 def deepsense(options: argparse.Namespace) -> None:
     """The last fifth of each road's drives, end to end. The tracker is told of no row's or drive's end."""
     roads = []
@@ -152,6 +164,12 @@ def deepsense(options: argparse.Namespace) -> None:
         held = drives >= 0.8 * (drives[-1] + 1)
         known = SiteKnowledge(64, sweeps_dbm=table.sweeps_dbm[~held], any_pattern=False)
         roads.append((Tracker(known), table.sweeps_dbm[held]))
+    loss_db, readings = np.transpose([pursued(Pursuit(tracker.site), rows) for tracker, rows in roads])
+    print(
+        f"DeepSense, pursuit: {loss_db.mean():.3f} dB with {readings.mean():.2f} readings over roads "
+        f"(worst road {loss_db.max():.2f} dB; at most {readings.max():.2f} readings)",
+        flush=True,
+    )
     for readings in (2, 3, 4):
         motion, rows = MotionSettings(row_s=0.1, reading_s=0.1 / readings), []
         for tracker, sweeps_dbm in roads:
@@ -186,40 +204,51 @@ def raytraced(options: argparse.Namespace) -> None:
 
 
 def board(options: argparse.Namespace) -> None:
-    """Through the commands, in real time. The emulated meter keeps the score."""
-    risfleet = [sys.executable, "-m", "risfleet"]
+    """Through the commands, in real time. A speed's walks run together, since they mostly wait."""
     for label, changes in SPEEDS.items():
-        scores = []
-        for seed in range(options.walks):
-            emulate = ["board", "sim", "opensourceris", "--tcp=0", "--meter=0", "--measurement-s=0.031"]
-            emulate += [
-                "--scenario=atrium",
-                f"--set=seed={seed}",
-                *(f"--set={k}={v}" for k, v in changes.items()),
-            ]
-            with subprocess.Popen(risfleet + emulate, stdout=subprocess.PIPE, text=True) as emulator:
-                try:
-                    port, meter = (emulator.stdout.readline().split()[1] for _ in range(2))
-                    track = ["hil", "track", "bench", f"--duration-s={options.seconds}", "--json"]
-                    track += [
-                        f"--set=site.bench.board.port={port}",
-                        f"--set=site.bench.meter.resource={meter}",
-                    ]
-                    with tempfile.TemporaryDirectory() as folder:
-                        done = subprocess.run(
-                            risfleet + track, cwd=folder, check=True, stdout=subprocess.PIPE
-                        )
-                    with socket.create_connection(("127.0.0.1", int(meter.split("::")[2])), 10) as asked:
-                        asked.sendall(b"SIM:LOSS?\n")
-                        loss_db, outage, seconds = map(float, asked.recv(100).split(b","))
-                finally:
-                    emulator.terminate()
-            scores.append((loss_db, outage, seconds / json.loads(done.stdout)["readings"]))
+        with ExitStack() as stack:
+            emulators = [stack.enter_context(emulator(changes, seed)) for seed in range(options.walks)]
+            benches = [[each.stdout.readline().split()[1] for _ in range(2)] for each in emulators]
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            walks = []
+            for port, meter in benches:
+                track = ["hil", "track", "bench", f"--duration-s={options.seconds}", "--json"]
+                track += [f"--set=site.bench.board.port={port}", f"--set=site.bench.meter.resource={meter}"]
+                walks.append(stack.enter_context(started(track, folder)))
+                time.sleep(STAGGER_S)
+            scores = [score_of(walk, meter) for walk, (_, meter) in zip(walks, benches, strict=True)]
         loss_db, outage, reading_s = np.mean(scores, axis=0)
         print(
             f"board, {label}: {loss_db:.2f} dB, {outage:.2%} outage, {1e3 * reading_s:.1f} ms a reading",
             flush=True,
         )
+
+
+@contextmanager
+def started(arguments: list[str], folder: str | None = None) -> Iterator[subprocess.Popen[str]]:
+    command = [sys.executable, "-m", "risfleet", *arguments]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def emulator(changes: dict[str, Any], seed: int) -> AbstractContextManager[subprocess.Popen[str]]:
+    """With the exchanges round it, a measurement of 31 ms makes a reading of 33 ms."""
+    emulate = ["board", "sim", "opensourceris", "--tcp=0", "--meter=0", "--measurement-s=0.031"]
+    return started(
+        [*emulate, "--scenario=atrium", *(f"--set={k}={v}" for k, v in (changes | {"seed": seed}).items())]
+    )
+
+
+def score_of(walk: subprocess.Popen[str], meter: str) -> tuple[float, float, float]:
+    """Loss, outage and the time of a reading. The emulated meter keeps the score."""
+    readings = json.loads(walk.communicate()[0])["readings"]
+    with socket.create_connection(("127.0.0.1", int(meter.split("::")[2])), 10) as asked:
+        asked.sendall(b"SIM:LOSS?\n")
+        loss_db, outage, seconds = map(float, asked.recv(100).split(b","))
+    return loss_db, outage, seconds / readings
 
 
 if __name__ == "__main__":

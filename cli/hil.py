@@ -136,7 +136,8 @@ def steer(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Without a model: sweep (default), bayes, columns, elements, greedy, free or FILE.py:CLASS.",
+            help="Without a model: sweep (default), bayes, pursuit, columns, elements, greedy, free or "
+            "FILE.py:CLASS.",
         ),
     ] = None,
     on_board: Annotated[
@@ -150,7 +151,8 @@ def steer(
 ) -> None:
     """Find the best pattern for where the receiver is, and leave it set. Shows power, readings and time.
 
-    `sweep` reads the whole codebook, and `bayes` chooses each reading from the earlier ones. `columns` starts
+    `sweep` reads the whole codebook, and `bayes` chooses each reading from the earlier ones. With --repeat,
+    `pursuit` goes on from its last search, as the site's sweeps did from one to the next. `columns` starts
     with all elements off, changes each column and keeps what is stronger. `elements` does so for each
     element, whose effect must stand out of the noise, and `greedy` does both in turn.
 

@@ -20,7 +20,7 @@ def track(
     site: RealSite = None,
     model: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A run's sites/NAME.onnx, to search in place of bayes."),
+        typer.Option(metavar="FILE", help="A run's sites/NAME.onnx, to do the searches."),
     ] = None,
     duration_s: Annotated[
         float | None, typer.Option(metavar="S", help="Stop after this long, and not only at Ctrl-C.")

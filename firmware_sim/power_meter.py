@@ -281,10 +281,10 @@ class MeterServer:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while line := lines.readline(_MAX_LINE_BYTES):
                 with self._lock:
-                    before = self.meter.measurements
+                    before, began_s = self.meter.measurements, time.monotonic()
                     answer = self.meter.execute(line.decode("latin-1"))
                     if busy_s := self._measurement_s * (self.meter.measurements - before):
-                        time.sleep(busy_s)
+                        time.sleep(max(began_s + busy_s - time.monotonic(), 0))  # Simulating is part of it.
                 if answer is not None:
                     client.sendall(f"{answer}\n".encode())
         self._clients.discard(client)

@@ -7,11 +7,13 @@ from ..support.errors import InputError, suggestion
 from ..support.user_code import blamed_on, load_callable, short_reference
 from .bayes import Bayes
 from .free_pattern import FreePattern
+from .pursuit import Pursuit
 from .searches import Greedy, Sweep
 from .strategy import SiteKnowledge, Steps, Strategy
 
 SEARCHES: dict[str, Callable[[SiteKnowledge], Strategy]] = {
     "bayes": Bayes,
+    "pursuit": Pursuit,
     "sweep": Sweep,
     "columns": partial(Greedy, groups="columns"),
     "elements": partial(Greedy, groups="elements"),

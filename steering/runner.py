@@ -1,6 +1,7 @@
 """Drives any strategy against recorded sweeps, a simulation or a bench, and counts its readings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,19 +45,30 @@ def run_strategy(
     max_readings: float = MAX_READINGS,
 ) -> Steered:
     """`watch` sees each request, with rows (n, k), and its reading. It ends a tracker by raising."""
-    site, count = strategy.site, receivers.count
-    steps, readings, asked = strategy.run(count), np.zeros(count, np.intp), 0
+    readings, asked = np.zeros(receivers.count, np.intp), 0
+    with closing(checked_steps(strategy, receivers.count)) as steps:
+        try:
+            patterns = next(steps)
+            while True:
+                if (asked := asked + max(patterns.rows.shape[1], 1)) > max_readings:
+                    raise InputError(f"a strategy must choose within {max_readings:,.0f} readings")
+                reading = receivers.read(patterns)
+                readings += np.count_nonzero(patterns.rows != NOTHING, axis=1)
+                if watch:
+                    watch(patterns, reading)
+                patterns = steps.send(reading)
+        except StopIteration as end:
+            return Steered(end.value, readings)
+
+
+def checked_steps(strategy: Strategy, count: int) -> Generator[Patterns, Reading, Patterns]:
+    """The strategy's requests with rows (n, k), and then its choice with rows (n,). Bad ones are refused."""
+    site, steps = strategy.site, strategy.run(count)
     try:
         request = next(steps)
         while True:
             patterns = checked_request(request, site, count)
-            rows = patterns.rows.reshape(count, -1)
-            if (asked := asked + max(rows.shape[1], 1)) > max_readings:
-                raise InputError(f"a strategy must choose within {max_readings:,.0f} readings")
-            reading = receivers.read(columns := Patterns(rows, patterns.states))
-            readings += np.count_nonzero(rows != NOTHING, axis=1)
-            if watch:
-                watch(columns, reading)
+            reading = yield Patterns(patterns.rows.reshape(count, -1), patterns.states)
             request = steps.send(Reading(reading.power_dbm.reshape(patterns.rows.shape), reading.time_s))
     except StopIteration as end:
         choice = checked_request(end.value, site, count)
@@ -65,7 +77,7 @@ def run_strategy(
     last = site.pattern_count if choice.states is None else len(choice.states)
     if choice.rows.ndim != 1 or choice.rows.min() < 0 or choice.rows.max() >= last:
         raise InputError("a strategy must return one pattern for each receiver, of the codebook or its own")
-    return Steered(choice, readings)
+    return choice
 
 
 def checked_request(request: Request, site: SiteKnowledge, count: int) -> Patterns:

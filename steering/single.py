@@ -1,36 +1,56 @@
-"""Any strategy for one receiver, a reading at a time, for callers that do other things between readings."""
+"""Strategies for one receiver, a reading at a time, for callers that do other things between readings."""
 
+from abc import abstractmethod
 from collections.abc import Generator
+from contextlib import closing
 
 import numpy as np
 
 from ..radio.scenes import Pattern
-from .runner import checked_request
-from .strategy import NOTHING, Patterns, Reading, Request, SiteKnowledge, Strategy
+from .runner import checked_steps
+from .strategy import NOTHING, Patterns, Reading, Request, SiteKnowledge, Steps, Strategy
 
 type SingleSteps[Result] = Generator[Pattern, tuple[float, float], Result]
 """Yields a pattern, and is sent its power in dBm and the time in seconds."""
 
 
+class SingleStrategy(Strategy):
+    """Is written for one receiver, and serves a batch side by side."""
+
+    @abstractmethod
+    def each_alone(self, receivers: int) -> list[SingleSteps[Pattern]]: ...
+
+    def run(self, receivers: int) -> Steps:
+        going = dict(enumerate(self.each_alone(receivers)))
+        patterns = [next(steps) for steps in going.values()]
+        while going:
+            reading = yield _as_request(patterns, self.site, [at in going for at in range(receivers)])
+            for at, steps in list(going.items()):
+                try:
+                    patterns[at] = steps.send((float(reading.power_dbm[at]), float(reading.time_s)))
+                except StopIteration as end:
+                    patterns[at] = end.value
+                    del going[at]
+        return _as_request(patterns, self.site, [True] * receivers)
+
+
 def one_by_one(strategy: Strategy) -> SingleSteps[Pattern]:
     """The readings of `strategy`, and then its choice."""
-    site, steps, time_s = strategy.site, strategy.run(1), 0.0
-    try:
-        request = next(steps)
-        while True:
-            if type(request) is int and 0 <= request < site.pattern_count:  # A tracker's usual step.
-                power, time_s = yield request
-                power_dbm = np.array([power])
-            else:
-                patterns = checked_request(request, site, 1)
+    return strategy.each_alone(1)[0] if isinstance(strategy, SingleStrategy) else _unbatched(strategy)
+
+
+def _unbatched(strategy: Strategy) -> SingleSteps[Pattern]:
+    site, time_s = strategy.site, 0.0
+    with closing(checked_steps(strategy, 1)) as steps:
+        try:
+            patterns = next(steps)
+            while True:
                 power_dbm = np.full(patterns.rows.shape, np.nan)
                 for at in np.flatnonzero(patterns.rows != NOTHING).tolist():
                     power_dbm.flat[at], time_s = yield _pattern(patterns, at, site)
-            request = steps.send(Reading(power_dbm, time_s))
-    except StopIteration as end:
-        return _pattern(checked_request(end.value, site, 1), 0, site)
-    finally:
-        steps.close()
+                patterns = steps.send(Reading(power_dbm, time_s))
+        except StopIteration as end:
+            return _pattern(end.value, 0, site)
 
 
 def _pattern(patterns: Patterns, at: int, site: SiteKnowledge) -> Pattern:
@@ -44,11 +64,9 @@ def _pattern(patterns: Patterns, at: int, site: SiteKnowledge) -> Pattern:
     return np.asarray(states[row])
 
 
-def as_request(patterns: list[Pattern], site: SiteKnowledge) -> Request:
-    """One request that reads a pattern for each receiver."""
+def _as_request(patterns: list[Pattern], site: SiteKnowledge, are_read: list[bool]) -> Request:
     if all(isinstance(pattern, int) for pattern in patterns):
-        return patterns[0] if len(patterns) == 1 else np.array(patterns)
+        return np.where(are_read, np.array(patterns), NOTHING)
     assert site.patterns is not None
-    return Patterns.of(
-        np.array([site.patterns[each] if isinstance(each, int) else each for each in patterns])
-    )
+    states = np.array([site.patterns[each] if isinstance(each, int) else each for each in patterns])
+    return Patterns(np.where(are_read, np.arange(len(states)), NOTHING), states)

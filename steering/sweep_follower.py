@@ -18,19 +18,23 @@ _MOST_SWEEPS, _MOST_VALUES = 4000, 2**21
 _SIMILAR = 16
 _LEVELS_WEIGHT = 0.3
 """Sweeps are alike by the correlation of their shapes, less this for each neper between their levels."""
+_COURSE_WEIGHT = 0.25
+"""So much counts the likeness of the rows before and after, which tell direction and speed."""
 _PATH_QUANTILE = 0.75
 """One row follows another on a path if they are more alike than this share of all pairs."""
+_IN_ORDER = 0.6
+"""If this share of rows do, the rest are jumps that may come again, such as to the next passing car."""
 
-_PARTICLES = 2048
-_BOLDNESS = 1.2
+_PARTICLES = 4096
+_BOLDNESS = 1.5
 _PACES = 0.2, 30.0
 """Rows a second."""
 _BACKWARDS_SHARE, _STANDING_SHARE = 0.15, 0.1
 # Events a second, and chances at each row.
-_PACE_CHANGES, _FADES, _RECOVERIES, _LEAPS = 0.05, 0.02, 1.0, 0.2
-_SWITCH, _LEAP_FROM_A_PATH, _LEAP_AT_ITS_END = 0.5, 0.01, 0.5
+_PACE_CHANGES, _FADES, _RECOVERIES, _LEAPS = 0.05, 0.005, 1.0, 0.2
+_SWITCH, _LEAP_FROM_A_PATH, _LEAP_AT_ITS_END = 0.35, 0.02, 0.5
 _PACE_WALK = 0.05
-_ROW_FADE, _LASTING_SHARE = 0.08, 0.01
+_ROW_FADE, _LASTING_SHARE = 0.065, 0.01
 """A row's own fade, in nepers, and the share of it that stays in the slow gain."""
 
 _ROW, _PACE, _PHASE, _SLOW_GAIN, _GAIN, _GAIN_VARIANCE = range(6)
@@ -61,14 +65,16 @@ class SweepGraph:
         own = (10 ** (np.maximum(sweeps_dbm - unit_dbm, -100) / 20)).astype(np.float32)
         shapes, levels = own - own.mean(axis=1, keepdims=True), np.log(own.max(axis=1))
         shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-12
+        courses = np.hstack([np.roll(shapes, by, axis=0) for by in (-2, 2)])
         rows, count = np.arange(len(own)), min(_SIMILAR, 1 + len(own) // 16)
         similar = np.empty((len(own), count), np.intp)
         means, variances = np.empty((2, *own.shape), np.float32)
         for some in np.array_split(rows, 1 + len(rows) // 256):
             alike = shapes[some] @ shapes.T - _LEVELS_WEIGHT * np.abs(levels - levels[some, None])
             alike[np.arange(len(some)), some] = -np.inf
+            others = own[np.argpartition(-alike, count - 1, axis=1)[:, :count]]
+            alike += _COURSE_WEIGHT * courses[some] @ courses.T
             similar[some] = np.argpartition(-alike, count - 1, axis=1)[:, :count]
-            others = own[similar[some]]
             others *= np.square(own[some]).sum(axis=1)[:, None, None] / (others @ own[some, :, None])
             means[some], variances[some] = (
                 others.mean(axis=1),
@@ -80,6 +86,7 @@ class SweepGraph:
         linked = np.sum(shapes[1:] * shapes[:-1], axis=1) > np.quantile(
             shapes[::7] @ shapes[::3].T, _PATH_QUANTILE
         )
+        linked |= linked.sum() > max(_IN_ORDER * len(linked), _SIMILAR)
         onward = np.stack(
             [np.where(np.r_[linked, False], rows + 1, -1), np.where(np.r_[False, linked], rows - 1, -1)]
         )

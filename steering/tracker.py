@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from ..radio.scenes import Pattern
 from ..support.errors import InputError
 from ..support.seeding import random_stream
 from .bayes import Bayes
@@ -16,8 +17,8 @@ from .beam_map import beam_map
 from .following import Follower
 from .map_follower import MapFollower
 from .runner import READING_S
-from .single import SingleSteps, as_request, one_by_one
-from .strategy import SiteKnowledge, Steps, Strategy
+from .single import SingleSteps, SingleStrategy, one_by_one
+from .strategy import SiteKnowledge, Strategy
 from .sweep_follower import SweepFollower, SweepGraph
 
 type State = Literal["searching", "tracking", "lost"]
@@ -47,7 +48,7 @@ class TrackerView:
     """The variance of recent errors, over what the drawing or the sweeps lead it to expect. At least 1."""
 
 
-class Tracker(Strategy):
+class Tracker(SingleStrategy):
     """Never returns. It needs the site's drawing or sweeps, and no training.
 
     It starts with `search`, such as a model's strategy, or else with a search of its own. It searches again
@@ -79,18 +80,10 @@ class Tracker(Strategy):
         if other.site.pattern_count == self.site.pattern_count:
             self._handed_over = [view.best if view.state == "tracking" else None for view in other.views]
 
-    def run(self, receivers: int) -> Steps:
+    def each_alone(self, receivers: int) -> list[SingleSteps[Pattern]]:
         self.views = [TrackerView()] * receivers
         found, self._handed_over = dict(enumerate(self._handed_over)), []
-        holding = [self._hold(receiver, found.get(receiver)) for receiver in range(receivers)]
-        patterns = [next(steps) for steps in holding]
-        while True:
-            reading = yield as_request(patterns, self.site)
-            powers_dbm = reading.power_dbm.tolist()
-            patterns = [
-                steps.send((dbm, float(reading.time_s)))
-                for steps, dbm in zip(holding, powers_dbm, strict=True)
-            ]
+        return [self._hold(receiver, found.get(receiver)) for receiver in range(receivers)]
 
     def _hold(self, receiver: int, found: int | None) -> SingleSteps[NoReturn]:
         follower = self._new_follower(random_stream(0, "tracker", receiver))

@@ -172,7 +172,7 @@ def bench_steerer(site: Site, bench: Bench, method: Classifier | str) -> Callabl
     if calibrated and not np.array_equal(site.codebook.patterns, site.as_drawn.codebook.patterns):
         site = site.as_drawn  # The table's patterns are older than the calibration.
     make, known = find_strategy(method), bench_knowledge(site, bench.surface)
-    if known.pattern_count and method == "bayes":
+    if known.pattern_count and method in ("bayes", "pursuit"):
         known = replace(known, sweeps_dbm=recorded_sweeps_dbm(site))
     names = site_codebook(site)[0] if known.pattern_count else ()
     return partial(_timed, short_reference(method), partial(choose, make(known)), names, bench)

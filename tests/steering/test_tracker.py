@@ -13,7 +13,9 @@ from risfleet.radio.channel import draw_receivers, power_dbm
 from risfleet.radio.motion_settings import MotionSettings
 from risfleet.radio.scenes import ReplayedSweeps
 from risfleet.steering.beam_map import beam_map
-from risfleet.steering.runner import SimulatedReceivers, run_strategy
+from risfleet.steering.pursuit import Pursuit
+from risfleet.steering.runner import RecordedSweeps, SimulatedReceivers, run_strategy
+from risfleet.steering.searches import Sweep
 from risfleet.steering.single import one_by_one
 from risfleet.steering.strategy import SiteKnowledge
 from risfleet.steering.tracker import Tracker
@@ -137,6 +139,47 @@ def test_a_handful_of_sweeps_is_enough_for_the_places_that_they_show(sweeps):
     sweeps_dbm = drives_dbm(1, np.random.default_rng(0))[::4][:sweeps]
     tracker = Tracker(SiteKnowledge(32, sweeps_dbm=sweeps_dbm, any_pattern=False))
     assert track(tracker, ReplayedSweeps(sweeps_dbm[-1:], None, MotionSettings(), 0), 3)[0][30:].mean() < 1
+
+
+@pytest.mark.parametrize("offset_db", [0, 20])
+def test_pursuit_needs_few_readings_once_it_knows_where_the_receivers_were(offset_db):
+    rng = np.random.default_rng(1)
+    pursuit = Pursuit(SiteKnowledge(32, sweeps_dbm=drives_dbm(20, rng), any_pattern=False))
+    cars_dbm = np.stack([drives_dbm(5, rng)[:100] for _ in range(2)], axis=1) + offset_db
+    found = [run_strategy(pursuit, RecordedSweeps(rows)) for rows in cars_dbm]
+    chosen_dbm = np.take_along_axis(cars_dbm, np.array([each.choice.rows for each in found])[..., None], 2)
+    assert (cars_dbm.max(axis=2) - chosen_dbm[..., 0]).mean() < 0.2
+    assert np.mean([each.readings for each in found]) < 3.5 < found[0].readings.mean()
+
+
+@pytest.mark.parametrize("sweeps", [1, 2, 5])
+def test_pursuit_copes_with_a_handful_of_sweeps_and_needs_one(sweeps):
+    sweeps_dbm = drives_dbm(1, np.random.default_rng(0))[::4][:sweeps]
+    pursuit = Pursuit(SiteKnowledge(32, sweeps_dbm=sweeps_dbm))
+    assert run_strategy(pursuit, RecordedSweeps(sweeps_dbm)).choice.rows.tolist() == [
+        *sweeps_dbm.argmax(axis=1)
+    ]
+    with pytest.raises(InputError, match="needs sweeps"):
+        Pursuit(SiteKnowledge(32))
+
+
+def test_it_leaves_a_side_lobe_that_a_search_has_chosen():
+    scene, known = site_scene(site({"places": PLACE}, "three-bit")), drawn("three-bit").site
+    directions_deg = np.array(known.codebook.directions_deg)
+    beside = np.flatnonzero(np.abs(directions_deg[:, 0] - PLACE[0][0]) > 12)
+    side_lobe = min(beside.tolist(), key=scene.loss_db)
+    losses_db, _, _ = track(Tracker(known, Sweep(known, np.array([side_lobe]))), scene, 3)
+    assert losses_db[0] > 6
+    assert np.median(losses_db[30:]) < 0.5
+
+
+def test_it_takes_an_echo_when_the_line_of_sight_stays_blocked():
+    wall = {"reflectors": [{"side": "right", "distance_m": 1.5, "amplitude": 0.5}]}
+    blocked = {"places": PLACE, "blockage_db": 40, "events": [{"at_s": 2, "blocked_for_s": 100}]}
+    losses_db, _, _ = track(
+        drawn("three-bit"), site_scene(site(blocked, "three-bit", **{"site.room": wall})), 10
+    )
+    assert np.median(losses_db[-100:]) < 1
 
 
 def test_it_serves_a_batch_and_never_returns():
