@@ -89,5 +89,9 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group([*shared, f"{item.path.parent.name}/{item.path.stem}"][0]))
 
 
+def pytest_configure():
+    gc.set_threshold(100_000)  # Imports make millions of objects that stay.
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would walk through every imported library.

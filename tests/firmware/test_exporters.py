@@ -90,7 +90,8 @@ def test_each_board_gets_its_own_sites_model_as_mounted(risfleet, tmp_path, clos
         | {"transmitter_azimuth_deg": 20 * number}
         for number, (name, board) in enumerate(boards.items())
     ]
-    tables = {"observation": {"kind": "probes", "probes": 3, "checks": 1}, "training": {"rounds": 3}}
+    tables = {"observation": {"kind": "probes", "probes": 3, "checks": 1, "search_passes": 1}}
+    tables |= {"training": {"rounds": 3}, "fine_tuning": {"rounds": 2}, "alone": {"rounds": 0}}
     (tmp_path / "scenario.toml").write_text(tomli_w.dumps(tables | {"site": sites}))
     outcome = run_in_memory(load_scenario(tmp_path / "scenario.toml"))
     for number, name in enumerate(boards):

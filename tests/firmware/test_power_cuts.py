@@ -13,16 +13,9 @@ from risfleet.models.image import image_hash
 from risfleet.models.integer import Ranking
 
 SLOT_BYTES = 2048
-TEARS = [
-    "untouched",
-    "done",
-    "first half",
-    "second half",
-    "not the marks",
-    "in the marks",
-    "one bit",
-    "half the bits",
-]
+WORD_TEARS = ["untouched", "first half", "second half", "one bit", "half the bits"]
+"""A word that is done is the next one untouched."""
+ERASE_TEARS = [*WORD_TEARS, "done", "not the marks", "in the marks"]
 
 
 class FailingFlash(FlashFile):
@@ -90,7 +83,7 @@ def test_a_cut_at_every_flash_operation(connect, closing, random_image, kind, hi
     steps, outcomes = client.update_steps(new.encode()), set()
 
     for operations in count():
-        for tear in TEARS:
+        for tear in WORD_TEARS if operations else ERASE_TEARS:
             for slot, content in enumerate(before):
                 flash.overwrite(slot, 0, content)
             client.device.restart()

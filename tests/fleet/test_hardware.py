@@ -37,6 +37,8 @@ SMALL = {
     "codebook.elevations": 2,
     "observation.probes": 4,
     "observation.search_passes": 1,
+    "site.two-bit.train_samples": 50,
+    "site.three-bit.train_samples": 50,
 }
 
 

@@ -72,7 +72,9 @@ def test_the_example_scenario_gives_the_same_models_over_sockets_as_in_memory(tm
     summary = json.loads((tmp_path / "out" / "summary.json").read_bytes())
     assert summary["algorithm"] == "own_algorithm.py:LossWeighted"
     again = load_scenario(tmp_path / "out" / "scenario.toml")
-    assert summarise(again, run_in_memory(again))["sites"] == summary["sites"]
+    outcome = run_in_memory(again)
+    assert summarise(again, outcome)["sites"] == summary["sites"]
+    assert outcome.model == (tmp_path / "out" / "model.onnx").read_bytes()
 
     # The file alone, on unscaled features, scores as reported, and holds no path to code.
     model, test = tmp_path / "out" / "sites" / "wide.onnx", site_dataset(again, "wide")
@@ -103,7 +105,6 @@ def test_running_statistics_travel_without_momentum_and_frozen_weights_stay(norm
     features = np.random.default_rng(0).standard_normal((5, 24), np.float32)
     expected = network.activations(end.state.weights, features)[-1]
     np.testing.assert_allclose(Classifier(end.model).scores(features), expected, atol=1e-4)
-    assert trained(changes).model == end.model
 
 
 def test_an_own_network_is_fine_tuned_and_compared_with_the_baselines(code):

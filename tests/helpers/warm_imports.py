@@ -4,6 +4,7 @@ import gc
 import os
 from importlib import import_module
 
+gc.disable()
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 for name in ("cli.main", "cli.progress", "runs", "benches", "fleet.hosts.serve", "fleet.studies.compare"):
@@ -24,3 +25,4 @@ def build_validators(model):
 
 build_validators(import_module("pydantic").BaseModel)
 gc.freeze()
+gc.enable()

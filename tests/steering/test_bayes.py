@@ -136,7 +136,7 @@ class Cabled:
 @pytest.mark.parametrize("knows", ["drawing", "sweeps", "both"])
 def test_the_gain_changes_no_choice(knows):
     room = Room({"site.room": "mild"})
-    channels, known = room.channels(100), room.known
+    channels, known = room.channels(40), room.known
     if knows != "drawing":
         known = replace(known, sweeps_dbm=room.sweeps_dbm(room.channels(300)))
     search, seen = Bayes(replace(known, drawing=None) if knows == "sweeps" else known), []

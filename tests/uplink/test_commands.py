@@ -9,7 +9,6 @@ import pytest
 from typer.testing import CliRunner
 
 from risfleet.cli.main import app
-from risfleet.fleet.secure_uplink.compare import compare_planners, comparison_lines
 from risfleet.support.errors import InputError
 from risfleet.uplink.agent import AgentSettings
 from risfleet.uplink.channel_files import read_channels, write_channels
@@ -118,6 +117,11 @@ def test_a_trained_agent_plans_without_torch(train_agent, tmp_path, channels):
 
 
 def test_compare_draws_every_figure_and_keeps_its_agents(tmp_path, train_agent, monkeypatch):
+    from risfleet.fleet.secure_uplink.compare import (  # It loads Matplotlib.
+        compare_planners,
+        comparison_lines,
+    )
+
     def run_here(work, jobs, _processes):
         """Through pickle as for a pool's workers, which would each spend seconds on importing torch."""
         work, jobs = pickle.loads(pickle.dumps((work, jobs)))
