@@ -81,7 +81,7 @@ def row(case: Case, lab: Lab, with_function: bool) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help="how a row starts, as in 'hil' or 'run sites'")
-    parser.add_argument("--python", help="time the commands of the release that this interpreter has")
+    parser.add_argument("--program", type=os.path.abspath, help="the path of another release's `risfleet`")
     options, failed = parser.parse_args(), False
     cases = [case for case in CASES if f"{case.command} {case.what}".startswith(tuple(options.rows) or "")]
     if not cases:
@@ -89,10 +89,10 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"| {' | '.join(HEADINGS)} |\n|{' --- |' * len(HEADINGS)}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        lab = Lab(Path(folder), options.python or sys.executable)
+        lab = Lab(Path(folder), [options.program] if options.program else [sys.executable, "-m", "risfleet"])
         for case in cases:
             try:
-                print(f"| {' | '.join(row(case, lab, not options.python))} |", flush=True)
+                print(f"| {' | '.join(row(case, lab, not options.program))} |", flush=True)
             except (RuntimeError, subprocess.SubprocessError) as error:
                 print(f"{case.command}, {case.what}: {error}", file=sys.stderr)
                 failed = True

@@ -19,8 +19,8 @@ SERVER = "ipc://server"
 
 
 class Lab:
-    def __init__(self, folder: Path, python: str) -> None:
-        self.folder, self.risfleet = folder, [python, "-m", "risfleet"]
+    def __init__(self, folder: Path, risfleet: list[str]) -> None:
+        self.folder, self.risfleet = folder, risfleet
         self.stack = ExitStack()
         """Stops what `start` has started."""
 
