@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -128,6 +129,11 @@ class EmulatedMeter:
             r"SIM:TRUE\?": lambda _: f"{self.noise_free_dbm():.3f}",
             _IGNORED: lambda _: None,
         }
+        self._action = lru_cache(maxsize=64)(self._find_action)
+
+    def _find_action(self, header: str) -> Callable[[str], object] | None:
+        short = _short_form(header)
+        return next((action for form, action in self._commands.items() if re.fullmatch(form, short)), None)
 
     def move_receiver(self, azimuth_deg: float, elevation_deg: float = 0.0, distance_m: float = 3.0) -> None:
         self._place_receiver(azimuth_deg, elevation_deg, distance_m)
@@ -180,9 +186,7 @@ class EmulatedMeter:
         answers = []
         for command in filter(str.strip, line.split(";")):
             header, *argument = command.split(maxsplit=1)
-            short = _short_form(header)
-            action = next((act for form, act in self._commands.items() if re.fullmatch(form, short)), None)
-            if action is None:
+            if (action := self._action(header)) is None:
                 self._errors.append('-113,"Undefined header"')
                 self._event_status |= _COMMAND_ERROR
                 continue

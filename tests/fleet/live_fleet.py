@@ -56,10 +56,12 @@ def scenario_file(scenario, path):
 
 def wait_until(condition):
     deadline_s = time.monotonic() + PATIENCE_S
-    while not (found := condition()):
-        assert time.monotonic() < deadline_s, "waited in vain"
-        time.sleep(0.01)
-    return found
+    while (asked_s := time.monotonic()) < deadline_s:
+        if found := condition():
+            return found
+        # A costly question is asked less often, or it would starve what it waits for.
+        time.sleep(min(0.01 + 20 * (time.monotonic() - asked_s), 0.2))
+    raise AssertionError("waited in vain")
 
 
 def has_ended(process):

@@ -114,6 +114,7 @@ def test_collect_run_steer(lab, risfleet, tmp_path):
         # A full sweep without noise, which no real one can beat.
         best_dbm = max(map(lab.meter.noise_free_dbm, site.codebook.patterns))
         losses_db.append(best_dbm - lab.meter.noise_free_dbm())
+    print(f"{readings} of {swept.readings} readings lose {np.mean(losses_db):.2f} dB on average")
     assert np.mean(losses_db) <= 0.5
 
 

@@ -19,9 +19,10 @@ def bench():
     emulated = BoardKind("smp").emulated(surface=board_shape(site))
     with emulated as device, ExitStack() as board, ExitStack() as meter:
         port = board.enter_context(Emulator(device)).port
-        resource = meter.enter_context(MeterServer(emulated_meter(device, site))).resource
+        # With an instant meter, tracking would take a whole core while a test waits for something else.
+        resource = meter.enter_context(MeterServer(emulated_meter(device, site), measurement_s=0.01)).resource
         changes = {
-            "site.calm.board": {"port": port, "driver": "smp", "patience_s": 1.0},
+            "site.calm.board": {"port": port, "driver": "smp"},
             "site.calm.meter": {"resource": resource, "query": "READ?"},
             "live.silent_after_s": 0.1,
             "live.probation_s": 1000.0,

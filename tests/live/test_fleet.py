@@ -19,7 +19,7 @@ from risfleet.live.status import live_figures
 from risfleet.ps.keys import make_keys
 from risfleet.support.errors import InputError
 
-from ..fleet.live_fleet import PATIENCE_S, Processes, free_url, wait_until
+from ..fleet.live_fleet import PATIENCE_S, Processes, free_url, has_ended, wait_until
 
 SMALL = Path(__file__).with_name("small.toml")
 CALM = "--set", "site.moved.motion.events=[]", "--set", "faults.silence_s=60"
@@ -98,13 +98,6 @@ def test_no_process_outlives_it(tmp_path, ending):
         wait_until(lambda: all(map(has_ended, children)))
     assert len(pd.read_csv(tmp_path / "log" / "calm.csv")) > 0
     assert (tmp_path / "summary.json").exists() == (ending == "SIGINT")
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @posix

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import warm_start
 
 from risfleet.controller.scenes import site_scene
 from risfleet.firmware_sim.emulator import Emulator
@@ -142,8 +143,8 @@ def bench(tmp_path, request):
 
 
 def test_hil_track_needs_no_data_logs_and_stops_at_a_signal_with_the_beam_set(bench, tmp_path):
-    command = [sys.executable, "-m", "risfleet", "hil", "track", "bench.toml", "--log", "log.csv"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8") as process:
+    command = ["hil", "track", "bench.toml", "--log", "log.csv"]
+    with warm_start.start(*command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8") as process:
         try:
             assert any("still" in line for line in process.stdout)
             if sys.platform == "win32":

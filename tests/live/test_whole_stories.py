@@ -24,17 +24,19 @@ def texts(figures, kind):
     return [event["text"] for event in figures["events"] if event["kind"] == kind]
 
 
+def has_open(process, path):
+    try:
+        return path in [file.path for file in process.open_files()]
+    except psutil.Error:  # It was another test's, and has ended.
+        return False
+
+
 def test_a_controller_that_dies_is_started_again_and_its_figures_go_on(tmp_path):
     with risfleet.operate(SMALL, tmp_path, CALM, port=0) as fleet:
         assert "2 of 2 sites are healthy" in repr(fleet)
         wait_until(lambda: fleet.status()["sites"][0]["readings"] > 30)
         log = str(fleet.log_path("calm"))
-        (steering,) = [
-            process
-            for process in psutil.Process().children(recursive=True)
-            if process.status() != psutil.STATUS_ZOMBIE
-            and log in [file.path for file in process.open_files()]
-        ]
+        (steering,) = [each for each in psutil.Process().children(recursive=True) if has_open(each, log)]
         steering.kill()
         wait_until(lambda: len(texts(fleet.status(), "restart")) == 2)
         summary = fleet.stop()
