@@ -109,7 +109,7 @@ def test_recorded_sweeps_teach_what_the_drawing_lacks(tmp_path, trained):
 @pytest.mark.parametrize("part", ["board", "meter"])
 def test_the_device_that_falls_silent_is_named(tmp_path, bench, part):
     changes, parts = bench
-    changes["site.calm.board"]["patience_s"] = 1.0
+    changes["site.calm.board"]["patience_s"] = changes["site.calm.meter"]["timeout_s"] = 1.0
     site = Working(tmp_path, changes)
     with site.operator:
         site.step_until(lambda health: health.activity == "tracking")
