@@ -5,6 +5,7 @@ turn has a price. Costs are twice a negative log-likelihood, kept as small integ
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -81,14 +82,18 @@ class BeamPaths:
             costs += self._misfits[reading]
         return int(costs.min()) / _UNIT, before
 
-    def broken(self, before: dict[int, Costs], least_cells: int) -> float:
-        """The cost of the best path that jumps at least so far in u, just before one of those readings."""
+    def broken(self, before: dict[int, Costs], least_cells: int, *, any_gain: bool = False) -> float:
+        """The cost of the best path that jumps at least so far in u, just before one of those readings.
+
+        With `any_gain`, the gain changes with it for free. That gives a lower bound in half the time.
+        """
         costs = np.full_like(before[min(before)], _NEVER)
         for reading in range(min(before), len(self._misfits)):
             costs = self._advanced(costs, reading)
             if reading in before:
                 shaped = costs.reshape(len(costs), *self._shape)
-                origins = before[reading].reshape(shaped.shape).min(axis=1, keepdims=True)
+                origins = before[reading].reshape(shaped.shape)
+                origins = origins.min(axis=1, keepdims=True) if any_gain else _with_gain_steps(origins)
                 for way in (np.s_[..., :], np.s_[..., ::-1]):
                     landings = shaped[way][..., least_cells:]
                     cheapest = np.minimum.accumulate(origins[way], axis=-1)[..., :-least_cells]
@@ -107,6 +112,14 @@ class BeamPaths:
         np.minimum(turning[:-1], drifted[1:], out=turning[:-1])
         np.minimum(costs, turning.ravel() + self._prices, out=self._before_move)
         return np.asarray(self._moved[self._rows, self._offsets[reading - 1]])
+
+
+def _with_gain_steps(costs: Costs) -> Costs:
+    """`costs` (velocities, gains, v, u), if the gain may first change at the price of each step."""
+    costs, gains = costs.copy(), range(costs.shape[1])
+    for old, new in (*pairwise(gains), *pairwise(reversed(gains))):
+        np.minimum(costs[:, new], costs[:, old] + _UNIT * _GAIN_STEP, out=costs[:, new])
+    return costs
 
 
 def _misfits(window: Window, gains: tuple[float, ...]) -> Costs:

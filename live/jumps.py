@@ -21,30 +21,32 @@ from ..steering.tracker import TrackerView
 from ..support.arrays import Floats, States
 from .beam_paths import Allowance, BeamPaths, Window
 
-_BEFORE, _AFTER = 13, 15
+_BEFORE, _AFTER, _JUST_BEFORE = 13, 15, 7
 _MOMENTS = range(_BEFORE - 2, _BEFORE + 3)
 """The jump may have come just before any of these readings."""
 _DROP_DB = 2.0
 # Shares of the amplitude before.
-_STEADY, _GOOD, _STRONG, _TOO_STRONG = 0.65, 0.85, 0.72, 1.6
+_STEADY, _GOOD, _STRONG, _FOUND, _TOO_STRONG = 0.65, 0.85, 0.72, 0.58, 1.6
 _WEAK_READINGS = 3
-_LOOKS_IN_BEAMS = (0.8, -0.8, 1.7, -1.7)
+_LOOKS_IN_BEAMS = (0.75, -0.75, 1.7, -1.7)
 
 _CELLS_PER_BEAM, _REACH_BEAMS = (14, 7), (2.2, 0.75)
-_LEAST_JUMP_BEAMS, _LEAST_JUMP_READINGS = 0.5, 6
+_LEAST_JUMP_BEAMS, _LEAST_JUMP_READINGS = 0.57, 6.5
 """A jump is at least this wide, and as far as a walker gets in so many readings."""
 _ECHO_ERROR, _NOISE = 0.1, 0.02
 """Shares of a pattern's mean field round the beam, and of an aligned surface's."""
 
-_WALKING = Allowance((0.86, 0.95, 1.05, 1.16, 1.28), (0.08, 0.16, 0.24, 0.32, 0.41), (0.13,))
+_WALKING = Allowance((0.76, 0.86, 0.95, 1.05, 1.16, 1.28), (0.08, 0.16, 0.24, 0.32, 0.41), (0.13,))
 _OTHER_CAUSES = (
     replace(_WALKING, speeds_across=(0.16, 0.32, 0.48, 0.64, 0.82), speeds_up=(0.22,)),
-    replace(_WALKING, gains=(0.1, 0.3, 0.48, 0.58, 0.68, 0.77, *_WALKING.gains), shadow_cost=16),
+    replace(_WALKING, gains=(0.1, 0.3, 0.48, 0.58, 0.67, *_WALKING.gains), shadow_cost=18),
 )
 """Running, and a shadow. They are tried only where walking fails, and cost `_RARITY` more."""
 _RARITY = 2.0
-_PROOF, _MISFIT_SHARE = 20.0, 0.1
+_PROOF, _MISFIT_SHARE = 23.0, 0.1
 """How much cheaper the path with a jump must be: more so, the worse even that one fits."""
+_TOO_GOOD = _PROOF + 15
+"""No path costs much less than 15, so a walk that is this cheap stands."""
 _USUAL_COST, _WARINESS, _ADAPTING = 55.0, 0.4, 0.15
 """Among strong echoes no path fits. So the proof grows with what recent ones have cost beyond the usual."""
 
@@ -106,7 +108,7 @@ class JumpWatch:
         self._readings.append(reading)
         for drop in drops:
             drop.readings.append(reading)
-            if self._looks and drop.share(-1) > _STRONG:
+            if self._looks and drop.share(-1) > (_STRONG if view else _FOUND):
                 self._looks.clear()
             elif len(drop.readings) == _BEFORE + _WEAK_READINGS and not self._looks:
                 self._look_round(drop)
@@ -124,8 +126,10 @@ class JumpWatch:
         reading_s = median(late.time_s - early.time_s for early, late in pairwise(readings))
         stride = _WALKING.speeds_across[-1] * reading_s / self._cell[0]
         least_cells = round(max(_LEAST_JUMP_BEAMS * _CELLS_PER_BEAM[0], _LEAST_JUMP_READINGS * stride))
-        drop = _Drop(readings, median(each.power_dbm for each in readings), direction_deg, least_cells)
-        is_steady = sorted(map(drop.share, range(_BEFORE)))[1] > _STEADY
+        drop = _Drop(
+            readings, median(each.power_dbm for each in readings[-_JUST_BEFORE:]), direction_deg, least_cells
+        )
+        is_steady = sorted(map(drop.share, range(-_JUST_BEFORE, 0)))[1] > _STEADY
         return drop if is_steady and least_cells < _REACH_BEAMS[0] * _CELLS_PER_BEAM[0] else None
 
     def _look_round(self, drop: _Drop) -> None:
@@ -145,12 +149,14 @@ class JumpWatch:
         """Twice the log of the odds for a jump, less allowances for a poor fit."""
         shares = np.array([drop.share(at) for at in range(len(drop.readings))])
         *_, third, _, strongest = np.sort(shares[_BEFORE:])
-        if strongest < _STRONG or third > _TOO_STRONG:  # A shadow has begun, or ended.
+        if strongest < _FOUND or third > _TOO_STRONG:  # A shadow has begun, or ended.
             return 0.0
         paths = BeamPaths(window := self._window(drop, shares), _WALKING)
         walked, before = paths.unbroken(_MOMENTS)
         wariness = _WARINESS * max(self._recent_cost - _USUAL_COST, 0)
-        jumped = paths.broken(before, drop.least_cells)
+        jumped = paths.broken(before, drop.least_cells, any_gain=True) if walked > _TOO_GOOD else walked
+        if walked - jumped > _PROOF:
+            jumped = paths.broken(before, drop.least_cells)
         self._recent_cost += _ADAPTING * (min(walked, jumped, 2 * _USUAL_COST) - self._recent_cost)
         jumped += _MISFIT_SHARE * jumped + wariness
         for cause in _OTHER_CAUSES:
@@ -166,7 +172,7 @@ class JumpWatch:
         lit = panel.states[np.array([each.states for each in readings])] * (cascade / np.abs(cascade).sum())
         lit = lit.astype(np.complex64).reshape(-1, panel.rows, panel.columns)
         maps = np.abs(self._down @ lit @ self._across)
-        maps /= (peak := np.median(maps[:_BEFORE].max(axis=(1, 2))))
+        maps /= (peak := np.median(maps[_BEFORE - _JUST_BEFORE : _BEFORE].max(axis=(1, 2))))
         errors = np.sqrt(_ECHO_ERROR**2 * np.square(maps).mean(axis=(1, 2)) + (_NOISE / peak) ** 2)
         times_s = np.array([each.time_s for each in readings]) - readings[_BEFORE].time_s
         return Window(times_s, shares, errors, maps, self._cell)
