@@ -15,7 +15,7 @@ _POOL = 2**13
 _ASKED = 64
 _ASKED_MARKS = (np.arange(_ASKED, dtype=np.float32) + 0.5) / _ASKED
 _TEMPER = 0.6
-_TAILS = 4.0
+_TAILS = 6.0
 """The degrees of freedom of a reading's error, which is Student's."""
 
 
@@ -124,7 +124,7 @@ class Follower(ABC):
         surprises = misses * misses / variances
         trust = _TAILS / (_TAILS + surprises)
         steps = trust / variances
-        weights *= trust * trust * np.sqrt(steps)  # Student's density, with `_TAILS` at 4.
+        weights *= trust ** (_TAILS / 2) * np.sqrt(steps)
         weights += 1e-15
         weights /= weights.sum()
         steps *= covariances

@@ -17,7 +17,7 @@ _FADES, _RECOVERIES = 0.06, 1.0
 _SHIFTS = 0.03
 """The place shifts by about a beam, as when the transmitter is moved."""
 # Random walks, over one second: at rest, and for each beam width a second of speed.
-_VELOCITY_WALK = 0.33
+_VELOCITY_WALK = 0.24
 _PLACE_WALK = 0.02, 0.04
 _GAIN_WALK = 0.016, 0.06
 _WANDER_EVERY_S = 0.12

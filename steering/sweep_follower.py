@@ -20,13 +20,15 @@ _LEVELS_WEIGHT = 0.3
 """Sweeps are alike by the correlation of their shapes, less this for each neper between their levels."""
 _COURSE_WEIGHT = 0.25
 """So much counts the likeness of the rows before and after, which tell direction and speed."""
+_ERRORS = 0.01, 0.15
+"""The bounds of an amplitude's error, over its sweep's peak. Larger ones come of unlike sweeps."""
 _PATH_QUANTILE = 0.75
 """One row follows another on a path if they are more alike than this share of all pairs."""
 _IN_ORDER = 0.6
 """If this share of rows do, the rest are jumps that may come again, such as to the next passing car."""
 
 _PARTICLES = 4096
-_BOLDNESS = 1.5
+_BOLDNESS = 1.2
 _PACES = 0.2, 30.0
 """Rows a second."""
 _BACKWARDS_SHARE, _STANDING_SHARE = 0.15, 0.1
@@ -59,8 +61,8 @@ class SweepGraph:
     @classmethod
     def of(cls, sweeps_dbm: Floats) -> Self:
         """From sweeps (n, C). Where they are in order of time, it learns how receivers move."""
-        most = min(_MOST_SWEEPS, _MOST_VALUES // sweeps_dbm.shape[1])
-        sweeps_dbm = sweeps_dbm[:: -(-len(sweeps_dbm) // most)]
+        kept = min(_MOST_SWEEPS, _MOST_VALUES // sweeps_dbm.shape[1])
+        sweeps_dbm = sweeps_dbm[:: -(-len(sweeps_dbm) // kept)]
         unit_dbm = float(np.median(sweeps_dbm.max(axis=1)))
         own = (10 ** (np.maximum(sweeps_dbm - unit_dbm, -100) / 20)).astype(np.float32)
         shapes, levels = own - own.mean(axis=1, keepdims=True), np.log(own.max(axis=1))
@@ -90,7 +92,8 @@ class SweepGraph:
         onward = np.stack(
             [np.where(np.r_[linked, False], rows + 1, -1), np.where(np.r_[False, linked], rows - 1, -1)]
         )
-        return cls(unit_dbm, amplitudes, variances + np.square(0.01 * peaks[:, None]), peaks, similar, onward)
+        least, most = (np.square(error * peaks[:, None]) for error in _ERRORS)
+        return cls(unit_dbm, amplitudes, least + np.minimum(variances, most), peaks, similar, onward)
 
 
 class SweepFollower(Follower):
