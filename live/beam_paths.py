@@ -19,6 +19,9 @@ type Costs = NDArray[np.int16]
 _UNIT = 8
 _NEVER = 12_000
 _TURN, _STOP, _GAIN_STEP = 15, 10, 2
+_REPEAT_WITHIN, _ABRUPTNESS, _MOST_ABRUPT = 4, 3.0, 12.0
+_FADING_ERRORS = 2.0
+"""A walker passes through the ripples of a direct path from one reading to the next."""
 _TAILS = 4
 """The degrees of freedom of a reading's error, which is Student's."""
 _BACKGROUND = 0.07
@@ -112,6 +115,27 @@ class BeamPaths:
         np.minimum(turning[:-1], drifted[1:], out=turning[:-1])
         np.minimum(costs, turning.ravel() + self._prices, out=self._before_move)
         return np.asarray(self._moved[self._rows, self._offsets[reading - 1]])
+
+
+def abruptness(window: Window, allowance: Allowance, readings: range) -> float:
+    """What any unbroken path costs more, if one of `readings` repeats a pattern and has changed too fast.
+
+    The drawing's errors are the same both times, so this sees a smaller step than the paths can.
+    """
+    excess = 0.0
+    for late in readings:
+        for early in range(late - 1, late - _REPEAT_WITHIN - 1, -1):
+            if np.array_equal(window.maps[early], window.maps[late]):
+                cells = (
+                    allowance.speeds_across[-1]
+                    * (window.times_s[late] - window.times_s[early])
+                    / window.cell[0]
+                )
+                most = cells * np.abs(np.diff(window.maps[late])).max()
+                change = abs(window.amplitudes[late] - window.amplitudes[early])
+                excess = max(excess, float((change - most) / window.errors[late]) - _FADING_ERRORS)
+                break
+    return min(_ABRUPTNESS * excess**2, _MOST_ABRUPT)
 
 
 def _with_gain_steps(costs: Costs) -> Costs:

@@ -19,7 +19,7 @@ from ..radio.panel import phasor
 from ..steering.directions import beam_widths
 from ..steering.tracker import TrackerView
 from ..support.arrays import Floats, States
-from .beam_paths import Allowance, BeamPaths, Window
+from .beam_paths import Allowance, BeamPaths, Window, abruptness
 
 _BEFORE, _AFTER, _JUST_BEFORE = 13, 15, 7
 _MOMENTS = range(_BEFORE - 2, _BEFORE + 3)
@@ -37,13 +37,11 @@ _ECHO_ERROR, _NOISE = 0.1, 0.02
 """Shares of a pattern's mean field round the beam, and of an aligned surface's."""
 
 _WALKING = Allowance((0.76, 0.86, 0.95, 1.05, 1.16, 1.28), (0.08, 0.16, 0.24, 0.32, 0.41), (0.13,))
-_OTHER_CAUSES = (
-    replace(_WALKING, speeds_across=(0.16, 0.32, 0.48, 0.64, 0.82), speeds_up=(0.22,)),
-    replace(_WALKING, gains=(0.1, 0.3, 0.48, 0.58, 0.67, *_WALKING.gains), shadow_cost=18),
-)
-"""Running, and a shadow. They are tried only where walking fails, and cost `_RARITY` more."""
-_RARITY = 2.0
-_PROOF, _MISFIT_SHARE = 23.0, 0.1
+_RUNNING = replace(_WALKING, speeds_across=(0.16, 0.32, 0.48, 0.64, 0.82), speeds_up=(0.22,))
+_SHADOWED = replace(_WALKING, gains=(0.1, 0.3, 0.48, 0.58, 0.67, *_WALKING.gains), shadow_cost=10)
+_RUNNING_COST, _SHADOWED_COST = 2.0, 12.0
+"""These two are rarer than a walk, and are tried only where that fails."""
+_PROOF, _MISFIT_SHARE = 22.0, 0.1
 """How much cheaper the path with a jump must be: more so, the worse even that one fits."""
 _TOO_GOOD = _PROOF + 15
 """No path costs much less than 15, so a walk that is this cheap stands."""
@@ -154,14 +152,17 @@ class JumpWatch:
         paths = BeamPaths(window := self._window(drop, shares), _WALKING)
         walked, before = paths.unbroken(_MOMENTS)
         wariness = _WARINESS * max(self._recent_cost - _USUAL_COST, 0)
+        fitted, walked = walked, walked + abruptness(window, _WALKING, _MOMENTS)
         jumped = paths.broken(before, drop.least_cells, any_gain=True) if walked > _TOO_GOOD else walked
         if walked - jumped > _PROOF:
             jumped = paths.broken(before, drop.least_cells)
-        self._recent_cost += _ADAPTING * (min(walked, jumped, 2 * _USUAL_COST) - self._recent_cost)
+        self._recent_cost += _ADAPTING * (min(fitted, jumped, 2 * _USUAL_COST) - self._recent_cost)
         jumped += _MISFIT_SHARE * jumped + wariness
-        for cause in _OTHER_CAUSES:
-            if walked - jumped > _PROOF:
-                walked = min(walked, BeamPaths(window, cause).unbroken()[0] + _RARITY)
+        if walked - jumped > _PROOF:
+            ran = BeamPaths(window, _RUNNING).unbroken()[0] + abruptness(window, _RUNNING, _MOMENTS)
+            walked = min(walked, ran + _RUNNING_COST)
+        if walked - jumped > _PROOF:
+            walked = min(walked, BeamPaths(window, _SHADOWED).unbroken()[0] + _SHADOWED_COST)
         return walked - jumped
 
     def _window(self, drop: _Drop, shares: Floats) -> Window:
