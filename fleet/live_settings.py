@@ -13,7 +13,7 @@ class LiveSettings(Settings):
     lost_after_s: float = Field(default=5.0, gt=0, le=1e6)
     """How long it must be down for an alarm: longer than someone takes to walk through the beam."""
     silent_after_s: float = Field(default=5.0, gt=0, le=1e6)
-    """How long a board or a meter may take to answer."""
+    """How long a board or a meter may be silent. A reading under way also gets the meter's own timeout."""
     sweeps: int = Field(default=10, ge=5, le=10_000)
     """How many a site records before it asks for training."""
     sweep_share: float = Field(default=0.1, ge=0, le=0.5)

@@ -27,7 +27,7 @@ _MOMENTS = range(_BEFORE - 2, _BEFORE + 3)
 _DROP_DB = 2.0
 # Shares of the amplitude before.
 _STEADY, _GOOD, _STRONG, _FOUND, _TOO_STRONG = 0.65, 0.85, 0.72, 0.58, 1.6
-_WEAK_READINGS = 3
+_WEAK_READINGS, _LONGEST_GAP_READINGS = 3, 3.5
 _LOOKS_IN_BEAMS = (0.75, -0.75, 1.7, -1.7)
 
 _CELLS_PER_BEAM, _REACH_BEAMS = (14, 7), (2.2, 0.75)
@@ -148,6 +148,9 @@ class JumpWatch:
         shares = np.array([drop.share(at) for at in range(len(drop.readings))])
         *_, third, _, strongest = np.sort(shares[_BEFORE:])
         if strongest < _FOUND or third > _TOO_STRONG:  # A shadow has begun, or ended.
+            return 0.0
+        gaps_s = np.diff([each.time_s for each in drop.readings])
+        if gaps_s.max() > _LONGEST_GAP_READINGS * np.median(gaps_s):  # Anything may have happened in it.
             return 0.0
         paths = BeamPaths(window := self._window(drop, shares), _WALKING)
         walked, before = paths.unbroken(_MOMENTS)

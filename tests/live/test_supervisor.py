@@ -101,3 +101,12 @@ def test_a_day_of_history_fits_a_few_hundred_points():
     assert 200 <= len(span.points) < 400
     assert span.points[0][0] < 300 < 86_000 < span.points[-1][0]
     assert all(0 < time_s - mean < 200 for time_s, mean in span.points)
+
+
+def test_a_sites_figures_go_on_across_a_restart():
+    supervisor = fleet(["a"])
+    for now_s, time_s, readings, loss_db in [(30, 30, 900, 1.0), (34, 0, 0, None), (44, 10, 300, 0.2)]:
+        supervisor.hear(Health(site="a", time_s=time_s, readings=readings, loss_db=loss_db), now_s)
+    (site,) = supervisor.figures(44)["sites"]
+    assert (site["readings"], site["loss_db"], site["longest_pause_s"]) == (1200, pytest.approx(0.8), 4)
+    assert [event.kind for event in supervisor.events] == ["restart"]
