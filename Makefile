@@ -5,6 +5,7 @@ PYTHON = $(or $(shell for python in python$(VERSION) python3 python "$$(uv pytho
 	do "$$python" $(IS_VERSION) && "$$python" -c 'import sys; print(sys._base_executable)' && break; done), \
 	$(error risfleet needs Python $(VERSION); get it with `uv python install $(VERSION)` or from python.org))
 BIN := .venv/bin
+WORKERS = 6
 PACKAGES := $(filter-out api,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
 # Tests start hundreds of processes, and without bytecode each would compile the package anew.
@@ -15,10 +16,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/risfleet run
 
-# Many tests wait on emulated serial lines and deadlines, so four run at a time even on two cores.
+# Many tests wait on emulated serial lines and deadlines, so six run at a time even on two cores.
 # More BLAS threads would only fight each other.
 test: lint types .venv/smpmgr
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -71,12 +71,18 @@ def warm_workers():
 
 
 @pytest.fixture(scope="session")
-def browser(tool, tmp_path_factory):
+def chromium(tool, tmp_path_factory):
     if sys.platform == "win32":
         pytest.skip("the browser is driven through POSIX pipes")
     program = tool("chromium", "chromium-browser", "google-chrome")
-    with closing(Browser(program, tmp_path_factory.mktemp("profile"))) as chromium:
-        yield chromium
+    with closing(Browser(program, tmp_path_factory.mktemp("profile"))) as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    chromium.call("Page.navigate", url="about:blank")  # A live page would go on drawing and asking.
 
 
 @pytest.hookimpl(tryfirst=True)
