@@ -62,7 +62,8 @@ class _Trail:
     """What is known of one receiver."""
 
     def __init__(self, sweeps: _Sweeps) -> None:
-        self._sweeps, self._chances = sweeps, np.ones(len(sweeps.peaks_dbm))
+        self._sweeps = sweeps
+        self._chances: Floats = np.ones(len(sweeps.peaks_dbm))
         self._gain_db = 0.0
         self._peak_dbm: float | None = None
 
