@@ -124,7 +124,7 @@ class Follower(ABC):
         surprises = misses * misses / variances
         trust = _TAILS / (_TAILS + surprises)
         steps = trust / variances
-        weights *= trust ** (_TAILS / 2) * np.sqrt(steps)
+        weights *= trust ** (_TAILS / 2) * np.sqrt(steps)  # Student's density.
         weights += 1e-15
         weights /= weights.sum()
         steps *= covariances

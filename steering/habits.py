@@ -8,7 +8,7 @@ import numpy as np
 from ..support.arrays import Floats
 from .following import RandomPool
 
-_LEAST_STOPS, _MORE_STOPS = 0.08, 0.5
+_LEAST_STOPS, _MORE_STOPS = 0.05, 0.5
 """The share of turns that are stops, and how it grows with the share of time spent standing."""
 _SPEED_SPREAD = 0.4
 _UNUSUAL_SHARE = 0.3

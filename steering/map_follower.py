@@ -15,7 +15,7 @@ from .lookout import Followed, Lookout
 from .map_particles import PARTICLES, MapParticles
 from .rivals import Paths
 
-_BOLDNESS = 1.2
+_BOLDNESS = 1.15
 """A pattern's merit is its mean amplitude, plus so many deviations."""
 _ASK_EVERY = 13
 """One in so many particles is asked. No event's stride may divide it."""
@@ -34,11 +34,11 @@ _FAINTEST = 1e-5
 """Against the first reading. Beyond it, single precision calls for a new unit."""
 _QUIETEST = 0.2
 _STARTLING = 0.35
-_BACKGROUND_ERROR = 0.65
+_BACKGROUND_ERROR = 0.62
 _WORRY, _RELIEF = 0.4, 0.67
 """How far a weak reading adds to the doubt, and a stronger one takes from it."""
 _CALM, _LOST = 0.1, 0.75
-_ADAPTING, _ADAPTING_IN_A_FADE, _USUAL_SURPRISE = 0.012, 0.04, 1.45
+_ADAPTING, _ADAPTING_IN_A_FADE, _USUAL_SURPRISE = 0.012, 0.04, 1.35
 _SETTLING_S, _NOTE_EVERY_S = 0.5, 0.09
 
 

@@ -12,7 +12,7 @@ from .habits import Habits
 PARTICLES = 1024
 
 # Events a second.
-_TURNS, _STARTS, _MIRRORINGS = 1.0, 0.3, 0.3
+_TURNS, _STARTS, _MIRRORINGS = 1.25, 0.3, 0.3
 _FADES, _RECOVERIES = 0.06, 1.0
 _SHIFTS = 0.03
 """The place shifts by about a beam, as when the transmitter is moved."""

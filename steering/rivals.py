@@ -90,10 +90,13 @@ class Rivals:
         self, column: int, amplitude: float, passed_s: float, own: float, background: float, trust: float
     ) -> None:
         """A reading of which the followed path explains `own`. That hides any rival that would give less."""
-        odds, powers, _ = self._predict(column, passed_s)
+        odds, powers, echoes = self._predict(column, passed_s)
         floor = background**2
         own_power = own**2 + floor
-        ratios = _likelihood(amplitude, np.maximum(powers, own_power), floor)
+        # A rival's echoes would be alike in all readings of the followed beam, so they count only off it.
+        ratios = _likelihood(
+            amplitude, np.maximum(powers, own_power), floor + echoes * (own_power < 4 * echoes)
+        )
         ratios *= (1 - _MISLEADING) / float(_likelihood(amplitude, own_power, floor))
         odds *= (ratios + _MISLEADING) ** trust
         self._odds = odds * min(_MOST_ODDS / (float(odds.sum()) + 1e-9), 1) + 1e-20
