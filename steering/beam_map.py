@@ -15,7 +15,7 @@ _CELLS_PER_BEAM = 16
 _MOST_CELLS, _MOST_VALUES = 8000, 2**25
 _MARGIN_DEG = 3.0
 """Beyond the scenario's ranges, since a transmitter that is off its drawing shifts every beam."""
-_PROBES = 96
+_PROBES_PER_BEAM, _FEWEST_PROBES, _MOST_PROBES = 2, 96, 512
 _DRAWING_ERROR = 0.03
 _TYPICAL_BACKGROUND = 0.1
 _MOST_SWEEPS = 2000
@@ -44,6 +44,11 @@ class BeamMap:
     """(P, Q): wide patterns, to look for a lost receiver."""
     mirror: Floats | None = None
     """(2,): with two states every beam has a twin, so the places p and `mirror` − p read nearly alike."""
+
+    @property
+    def beams(self) -> float:
+        """So many fit side by side."""
+        return float(np.prod(self.shape / self.cells_per_beam))
 
     def centres(self, cells: Indices) -> Floats:
         """(2, n): x and y, counted in cells."""
@@ -77,7 +82,9 @@ def _packed(beams: BeamMap) -> BeamMap:
 def _from_drawing(site: SiteKnowledge, drawing: Drawing) -> BeamMap:
     assert site.patterns is not None
     count, rng = site.pattern_count, random_stream(0, "the tracker's probes")
-    probes = wide_probes(drawing, _PROBES, rng) if site.any_pattern else None
+    beams = len(Directions.covering(_widened(drawing), 1, _MOST_CELLS).cells)
+    probe_count = min(max(_PROBES_PER_BEAM * beams, _FEWEST_PROBES), _MOST_PROBES)
+    probes = wide_probes(drawing, probe_count, rng) if site.any_pattern else None
     patterns = site.patterns[:count] if probes is None else np.vstack([site.patterns[:count], probes])
     most_cells = min(_MOST_CELLS, _MOST_VALUES // len(patterns))
     directions = Directions.covering(_widened(drawing), _CELLS_PER_BEAM, most_cells)
@@ -131,7 +138,7 @@ def _refined(base: BeamMap, sweeps: Floats, cells: Indices) -> BeamMap:
     """Adds the local mean of how `sweeps` (n, C) at `cells` differ from `base`, where there are enough."""
     from scipy.ndimage import gaussian_filter
 
-    count, beams = sweeps.shape[1], np.prod(base.shape / base.cells_per_beam)
+    count, beams = sweeps.shape[1], base.beams
     reach_beams = np.sqrt(_SWEEPS_IN_A_KERNEL * beams / len(sweeps) / (2 * np.pi))
     deviations = np.clip(reach_beams, 0.04, 0.2) * base.cells_per_beam[::-1]
 

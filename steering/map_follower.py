@@ -19,8 +19,10 @@ _BOLDNESS = 1.15
 """A pattern's merit is its mean amplitude, plus so many deviations."""
 _ASK_EVERY = 13
 """One in so many particles is asked. No event's stride may divide it."""
-_MISS_SHARE, _MISS_S, _MISS_BEAMS = 0.3, 3.0, 0.2
+_MISS_SHARE, _MISS_S, _MISS_BEAMS = 0.3, 10.0, 0.2
 """How much of a pattern's miss is remembered, and for how long a time or a way."""
+_HOPE, _HOPE_AFTER_S = 0.2, 2.0
+"""Once the receiver has stood that long, untried patterns count as so much stronger, for a while."""
 
 # Shares of the clear gain.
 _LEAST_BACKGROUND, _FIRST_BACKGROUND, _MOST_BACKGROUND = 0.075, 0.15, 0.4
@@ -50,11 +52,12 @@ class MapFollower(MapParticles):
         self._pattern_count = pattern_count
         self._misses = np.zeros(beams.amplitudes.shape[1], np.float32)
         """How far each pattern lay above the map of late. Echoes stay while the receiver does."""
+        self._tries = self._misses.copy()
         self._path = Followed(self._misses.copy(), np.zeros(2, np.float32))
         self._lookout = Lookout(beams, pattern_count, self._pool, self._path)
         self._background, self._quieter = _LEAST_BACKGROUND, 1.0
         """A share of the clear gain, and the share of that which is left in a fade."""
-        self._doubt = self._settling_s = self._unnoted_s = 0.0
+        self._doubt = self._still_s = self._settling_s = self._unnoted_s = 0.0
 
     def search(self) -> None:
         """Begin anew, with no beam known."""
@@ -84,7 +87,7 @@ class MapFollower(MapParticles):
 
     def _begin(self, cells: Indices, gains: Floats, kept_share: float) -> None:
         self._place(cells, gains, kept_share)
-        path, self._misses[:], self.is_searching = self._path, 0, False
+        path, self._misses[:], self._tries[:], self.is_searching = self._path, 0, 0, False
         path.gain = path.clear_gain = self._clear_gain = float(gains.mean())
         path.background, path.best, path.lost_s = self._background * path.gain, self.best, 0.0
         self._doubt, self._quieter, self._settling_s = 0.0, 1.0, _SETTLING_S
@@ -117,7 +120,11 @@ class MapFollower(MapParticles):
         means = path.means + self._misses
         path.best = self.best = int(means[: self._pattern_count].argmax())
         self._best_amplitude = path.gain * float(means[self.best])
-        return int((means + _BOLDNESS * deviations).argmax())
+        merits = means + _BOLDNESS * deviations
+        if self._still_s:
+            stood = self._still_s / _HOPE_AFTER_S
+            merits += _HOPE * min(stood, 1, 2 / stood) / (1 + self._tries)
+        return int(merits.argmax())
 
     def weigh(self, column: int, power_dbm: float, passed_s: float) -> bool:
         self._unit_dbm = power_dbm if math.isnan(self._unit_dbm) else self._unit_dbm
@@ -138,6 +145,7 @@ class MapFollower(MapParticles):
         self._take_stock(amplitude, passed_s)
         miss = amplitude / path.gain - float(self._weights.dot(mapped))
         self._misses[column] += _MISS_SHARE * (min(max(miss, -0.5), 0.3) - self._misses[column])
+        self._tries[column] += 1
         self._lookout.weigh(column, amplitude, passed_s, before)
         self._resample()
         return True
@@ -156,7 +164,11 @@ class MapFollower(MapParticles):
         path, means = self._path, self._state[2:5].dot(self._weights)
         across, down, gain = means.tolist()
         path.gain = max(gain, 0.01 * self._clear_gain)
-        self._misses *= math.exp(-passed_s * (1 / _MISS_S + math.hypot(across, down) / _MISS_BEAMS))
+        kept = math.exp(-passed_s * (1 / _MISS_S + math.hypot(across, down) / _MISS_BEAMS))
+        self._misses *= kept
+        if self.is_moving:
+            self._tries *= kept
+        self._still_s = 0.0 if self.is_moving or self.is_lost else self._still_s + passed_s
         self._follow_gain(path.gain, passed_s)
         if self._settling_s > 0:
             self._settling_s -= passed_s

@@ -16,8 +16,9 @@ from .following import drawn
 _PER_BEAM, _GAINS = 4, 16
 _ERROR = 0.17
 """How far a reading strays from the grid's, as a share of it."""
-_ECHOES, _ROUGH_ECHOES, _ROUGH_PRIOR = 0.08, 0.25, 0.15
-"""What a path adds to every reading, as a share of its gain: in most rooms, and in some."""
+_ECHOES, _FEW_BEAMS = 0.08, 35
+"""What a path adds to every reading, as a share of its gain. Among more beams, each gets less."""
+_ROUGHER, _ROUGH_PRIOR = 3.1, 0.15
 _FLOOR_VARIANCE = 0.3
 """Of the amplitude of a background, over its power."""
 _MISLEADING = 0.05
@@ -45,7 +46,7 @@ class Rivals:
     """Odds (gains, rows, columns) against the path that is followed."""
 
     def __init__(self, beams: BeamMap) -> None:
-        self._map = beams
+        self._map, self._usual_echoes = beams, _ECHOES * min(_FEW_BEAMS / beams.beams, 1) ** 0.4
         across, down = np.maximum(beams.cells_per_beam / _PER_BEAM, 1).round().astype(int)
         self._cells = np.arange(len(beams.prior)).reshape(beams.shape[::-1])[::down, ::across].copy()
         self._places = beams.centres(self._cells) / beams.cells_per_beam[:, None, None]
@@ -57,11 +58,11 @@ class Rivals:
     def clear(self, lowest_gain: float, highest_gain: float) -> None:
         """Begin anew, with no odds anywhere."""
         self._gains[:] = lowest_gain * (highest_gain / lowest_gain) ** np.linspace(0, 1, _GAINS)
-        self._echoes[:], self._odds[:] = _ECHOES, 1e-20
+        self._echoes[:], self._odds[:] = self._usual_echoes, 1e-20
 
     def begin_search(self, lowest_gain: float, highest_gain: float) -> None:
         self.clear(lowest_gain, highest_gain)
-        self._echoes[1::2] = _ROUGH_ECHOES
+        self._echoes[1::2] *= _ROUGHER
         self._odds[::2], self._odds[1::2] = (1 - _ROUGH_PRIOR) * self._prior, _ROUGH_PRIOR * self._prior
 
     def add(self, odds: float, gains: tuple[float, float] = (0, math.inf), at: Floats | None = None) -> None:

@@ -77,7 +77,7 @@ def test_it_finds_the_receiver_again(event):
 
 def test_it_settles_on_a_link_that_has_become_weaker():
     faded = site({"places": PLACE, "events": [{"at_s": 2, "gain_db": -10}]})
-    losses_db, views, _ = track(drawn(), site_scene(faded), 15)
+    losses_db, views, _ = track(drawn(), site_scene(faded), 18)
     assert views[-1].state == "tracking"
     assert losses_db[-100:].mean() < 0.5
 
@@ -171,6 +171,11 @@ def test_it_leaves_a_side_lobe_that_a_search_has_chosen():
     losses_db, _, _ = track(Tracker(known, Sweep(known, np.array([side_lobe]))), scene, 3)
     assert losses_db[0] > 6
     assert np.median(losses_db[30:]) < 0.5
+
+
+def test_a_standing_receiver_gets_the_best_beam_even_where_the_map_prefers_a_neighbour():
+    scenes = [site_scene(site({"places": PLACE}, "two-bit", seed=seed)) for seed in range(100, 106)]
+    assert max(np.median(track(drawn("two-bit"), scene, 6)[0][-50:]) for scene in scenes) < 0.3
 
 
 def test_it_takes_an_echo_when_the_line_of_sight_stays_blocked():
