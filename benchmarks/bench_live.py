@@ -143,7 +143,7 @@ def with_twin(tables, duration_s):
     (site,) = tables["site"]
     site["transmitter_azimuth_deg"] += site["motion"]["events"][0]["transmitter_moves_deg"]
     site["motion"]["events"] = [{"at_s": 0.0, "transmitter_moves_deg": 1e-6}]  # Scatterers are drawn anew.
-    tables["live"]["sweep_share"] = 0.0
+    tables["live"] = {"sweep_share": 0.0}
     return summary, *logs.values(), *fast(tables, duration_s)[1].values()
 
 

@@ -28,7 +28,7 @@ class Block:
     top_dbm: float
     mean_dbm: float
     dip_share: float
-    """Of readings far below the best of the last two seconds."""
+    """Of readings far below both the usual level and the best of the last two seconds."""
     search_share: float
 
 
@@ -96,12 +96,13 @@ class LinkWatch:
     def _close_block(self, time_s: float) -> None:
         powers_dbm, searching = zip(*self._open, strict=True)
         earlier = (self._blocks[-back] for back in range(1, min(_DIP_BLOCKS, len(self._blocks)) + 1))
-        dip_dbm = max(*powers_dbm, *(each.top_dbm for each in earlier), -math.inf) - _DIP_DB
+        usual_dbm = median(self._tops_dbm or [max(powers_dbm)])
+        dip_dbm = min(max([*powers_dbm, *(each.top_dbm for each in earlier)]), usual_dbm) - _DIP_DB
         dip_share = fmean(power_dbm < dip_dbm for power_dbm in powers_dbm)
         block = Block(time_s, max(powers_dbm), fmean(powers_dbm), dip_share, fmean(searching))
         self._blocks.append(block)
         self._open, self._began_s = [], time_s
-        below_db = median(self._tops_dbm) - block.top_dbm if self._tops_dbm else 0.0
+        below_db = usual_dbm - block.top_dbm
         self._check_link(block, below_db)
         self._check_step(block)
         self._check_settled(block, below_db)

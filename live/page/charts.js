@@ -28,7 +28,7 @@ function frame(svg, xRange, yRange, xLabel, yLabel) {
     from + Math.min(Math.max((value - low) / (high - low), 0), 1) * (to - from);
   const place = (x, y) => [scale(x, xRange, MARGIN.left, right), scale(y, yRange, bottom, MARGIN.top)];
   svg.replaceChildren();
-  for (const value of ticks(xRange, (right - MARGIN.left) / 55)) {
+  for (const value of ticks(xRange, Math.min((right - MARGIN.left) / 55, 8))) {
     const [x] = place(value, 0);
     add(svg, "path", { class: "grid", d: `M${x},${MARGIN.top}V${bottom}` });
     add(svg, "text", { x, y: bottom + 15, "text-anchor": x > right - 5 ? "end" : "middle" }, xLabel(value));

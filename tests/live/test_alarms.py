@@ -72,6 +72,13 @@ def test_a_meter_that_repeats_itself_is_frozen_only_if_patterns_should_differ():
     assert "frozen" in findings(lambda _: 0, lambda _: True, noise_db=0)
 
 
+def test_leaving_a_strong_spot_is_no_dip():
+    watch = LinkWatch(LiveSettings())
+    for time_s in np.arange(READING_S, 24, READING_S).tolist():
+        watch.add(time_s, -40 + 6 * (17 < time_s < 20) - 6 * (23 < time_s < 23.4), False)
+    assert watch.service(20).dip_share == pytest.approx(0.1, abs=0.03)
+
+
 def test_service_is_worse_only_beyond_what_a_walk_explains():
     before = Service(-40, 0.03)
     assert Service(-43, 0.12).worse_than(before) is None
