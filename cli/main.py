@@ -6,7 +6,7 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,6 +47,13 @@ def _risfleet(
     """Train, flash and test controllers for reconfigurable intelligent surfaces."""
 
 
+def _with_whole_summaries(group: Any) -> Any:
+    """A list of commands would cut each summary off at the end of its line."""
+    for command in getattr(group, "commands", {}).values():
+        _with_whole_summaries(command).short_help = command.help.partition("\n")[0]
+    return group
+
+
 def main() -> None:
     # Set before NumPy loads, this spares starting a thread for each core that nothing here would use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -58,7 +65,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        app(prog_name="risfleet")
+        _with_whole_summaries(typer.main.get_command(app))(prog_name="risfleet")
     except RisfleetError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
