@@ -48,6 +48,7 @@ class Controller:
     """With `reopen`, that function gives the data, anew whenever a server asks who the site is.
 
     A run under way goes on with the data that it began with. `takes_pieces` is for a link that may be slow.
+    `midway` is called half way through a round's local steps.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Controller:
         *,
         reopen: Callable[[Site], SiteData] | None = None,
         takes_pieces: bool = False,
+        midway: Callable[[], object] | None = None,
     ) -> None:
         self.site = site
         self.stop: m.Stop | None = None
@@ -64,6 +66,7 @@ class Controller:
         self._models = models
         self._reopen = reopen
         self._takes_pieces = takes_pieces
+        self._midway = midway
         self._held = self._read(reopen or open_data)
         self._of_open_run: _Holding | None = None
         """What the last run was prepared with, until it ends."""
@@ -122,7 +125,7 @@ class Controller:
                 held = self._of_open_run = self._held
                 if held.prepare is None or encode(0, request) != encode(0, held.prepare):
                     held.learner = held.prepare = None  # Free the old samples before making the new.
-                    held.learner, held.prepare = Learner(self.site, held.data, request), request
+                    held.learner, held.prepare = Learner(self.site, held.data, request, self._midway), request
                 return m.Ready()
             case m.Stop():
                 if DATA_CHANGED in (request.error or "") and self._of_open_run not in (None, self._held):

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -58,7 +58,10 @@ def _is_plenty(examples: TrainingSet) -> bool:
 class Learner:
     """Each answer depends on the request and the site's data alone, never on earlier requests."""
 
-    def __init__(self, site: Site, data: SiteData, prepare: Prepare) -> None:
+    def __init__(
+        self, site: Site, data: SiteData, prepare: Prepare, midway: Callable[[], object] | None = None
+    ) -> None:
+        self._midway = midway
         self._site = site
         self._data = data
         self._prepare = prepare
@@ -143,7 +146,8 @@ class Learner:
             if request.snapshot_step is not None:
                 taken = min(request.snapshot_step, steps)
                 weights = snapshot = trainer.descend(weights, batches[:taken], request.step)
-            weights = trainer.descend(weights, batches[taken:steps], request.step)
+            rest = dataclasses.replace(batches[taken:steps], midway=self._midway)
+            weights = trainer.descend(weights, rest, request.step)
         dual = None
         if request.dual is not None:
             dual = request.dual * math.exp(min(request.dual_step * self._loss(weights, batches[steps:]), 700))

@@ -14,7 +14,7 @@ from ..ps.pieces import reply_messages
 from ..ps.settings import FaultSettings
 from ..ps.wire import encode
 from ..support.errors import RisfleetError
-from ..support.system import keep_freed_memory
+from ..support.system import keep_freed_memory, wait_turn_when_woken
 from .controller import Controller
 
 _POLL_MS = 200
@@ -22,11 +22,17 @@ _LAST_WORDS_MS = 100
 
 
 def serve_controllers(
-    controllers: Mapping[Controller, Credentials], url: str, faults: FaultSettings, *, watched: bool = False
+    controllers: Mapping[Controller, Credentials],
+    url: str,
+    faults: FaultSettings,
+    *,
+    watched: bool = False,
+    beside_server: bool = False,
 ) -> None:
     """Answer the server until it has stopped every controller. A lost connection is made again.
 
-    With `watched`, changes of the connection are logged, and a refused key is an error at once.
+    With `watched`, changes of the connection are logged, and a refused key is an error at once. With
+    `beside_server`, the calling thread lets the server send all its requests before it starts on one.
     """
     keep_freed_memory()
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -41,6 +47,8 @@ def serve_controllers(
                 watches.append(ConnectionWatch(socket, url, access))
             connect(socket, url)
         with contextlib.closing(_Heartbeat(running, faults.heartbeat_interval_s)) as heartbeat:
+            if beside_server:  # Only now, or ZeroMQ's own thread would inherit it.
+                wait_turn_when_woken()
             if not _answer(running, heartbeat, watches, faults.give_up_s):
                 raise RisfleetError(
                     f"heard nothing from {url} for {faults.give_up_s:g} s; check the address and the server"

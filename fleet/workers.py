@@ -48,12 +48,15 @@ def hosted_names(group: Group) -> str:
 def host_sites(group: Group, url: str, faults: FaultSettings) -> None:
     """Run the controllers of `group` in this process until the server stops them."""
     allow_sockets(0, len(group))
+    is_local = stays_on_this_machine(url)
+    # Three sites on two cores take as long as four, unless they change places half way.
+    midway = getattr(os, "sched_yield", None) if is_local and len(group) == 1 else None
     controllers = {
-        Controller(site, takes_pieces=not stays_on_this_machine(url)): access for site, access in group
+        Controller(site, takes_pieces=not is_local, midway=midway): access for site, access in group
     }
     # The same seed must give the same sums, and more threads gain nothing on matrices this small.
     with threadpool_limits(1):
-        serve_controllers(controllers, url, faults)
+        serve_controllers(controllers, url, faults, beside_server=is_local)
 
 
 class LocalWorkers:

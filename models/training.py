@@ -1,7 +1,7 @@
 """What every trainer works on, the interface that trainers share, and the schedule of rounds."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -27,6 +27,8 @@ class Batches:
     noise: Floats | None = None
     """(τ, B, F): added to the features."""
     weighted: bool = False
+    midway: Callable[[], object] | None = None
+    """Is called once half of the inputs have been used."""
 
     def __getitem__(self, steps: slice) -> Batches:
         noise = None if self.noise is None else self.noise[steps]
@@ -35,6 +37,8 @@ class Batches:
     def inputs(self) -> Iterator[Floats]:
         """Each step's (B, F + 1). Gathering all at once would push the weights out of the cache."""
         for step, rows in enumerate(self.rows):
+            if self.midway and step == len(self.rows) // 2:
+                self.midway()
             inputs = self.pool.take(rows, 0)
             if self.noise is not None:
                 inputs[:, :-1] += self.noise[step]

@@ -1,5 +1,7 @@
-"""What a process takes from the system: things to close, outside programs, room for sockets, and memory."""
+"""What a process takes from the system: things to close, outside programs, sockets, memory and turns."""
 
+import contextlib
+import os
 import shutil
 import sys
 from typing import Self
@@ -65,3 +67,11 @@ def keep_freed_memory() -> None:
     It keeps up to twice the largest block that it has freed. This one is never touched, so it costs nothing.
     """
     bytes(_KEPT_BYTES // 2)
+
+
+def wait_turn_when_woken() -> None:
+    """On Linux, this thread then no longer pushes aside the one that woke it. It keeps its share of time."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
