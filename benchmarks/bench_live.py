@@ -215,6 +215,7 @@ def day(hours=24):
             (site,) = figures["sites"]
             print(f"{figures['time_s'] / 3600:4.1f} h: {sizes_mb} MB; log {log_mb:.0f} MB;", end=" ")
             print(f"model {site['model']}; alarms {site['alarms_raised']}", flush=True)
+        print(*alarms_of(figures), sep="\n")
 
 
 def pauses(rounds=None):

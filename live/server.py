@@ -1,5 +1,6 @@
 """The server of an operating fleet: it hears the sites, shows them, and trains when one asks."""
 
+import gc
 import json
 import logging
 import threading
@@ -180,6 +181,7 @@ class LiveServer(Closable):
             models = self._trainings.hold(scenario, self.socket, Recorder(self._run_state, Observer()), tick)
         except RisfleetError as error:
             models = str(error)
+        gc.collect()  # A run leaves every model in a cycle, and steering seldom sets off the collector.
         with self._lock:
             self.supervisor.training_ended(models, self.now_s)
 

@@ -1,5 +1,7 @@
 """Fleets started from Python, in real processes: through a death, a flashing, and a site with no drawing."""
 
+import gc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,8 @@ import pytest
 import tomli_w
 
 import risfleet
-from risfleet.fleet.in_memory import run_in_memory
+from risfleet.fleet import server
+from risfleet.fleet.in_memory import make_coordinator, run_in_memory
 from risfleet.hil.flashing import flash, open_for_models
 from risfleet.models.conversion import convert
 
@@ -46,6 +49,24 @@ def test_a_controller_that_dies_is_started_again_and_its_figures_go_on(tmp_path)
     assert (times_s.diff() < 0).cumsum().sum() + 30 < calm["readings"] <= len(times_s)
     with pytest.raises(risfleet.InputError, match="has ended"):
         fleet.status()
+
+
+def test_the_server_keeps_nothing_of_a_training_that_has_ended(tmp_path, monkeypatch):
+    runs = []
+
+    def watched(*arguments):
+        runs.append(weakref.ref(coordinator := make_coordinator(*arguments)))
+        return coordinator
+
+    monkeypatch.setattr(server, "make_coordinator", watched)
+    gc.disable()  # As good as off, in a server that only hears its sites.
+    try:
+        with risfleet.operate(SMALL, tmp_path, CALM, port=0) as fleet:
+            fleet.train()
+            wait_until(lambda: "training 1 has ended" in texts(fleet.status(), "training"))
+            assert [run() for run in runs] == [None]
+    finally:
+        gc.enable()
 
 
 def test_a_fleet_that_cannot_start_raises_at_once(tmp_path):
