@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 RISFLEET = [sys.executable, "-m", "risfleet"]
 # Flower pins versions that risfleet's own environment cannot take, so `make bench` installs it apart.
 FLOWER = Path(sys.prefix, "flower")
-REPEATS = 3
+REPEATS = 7
 
 
 def risfleet_rounds_per_s() -> float:
