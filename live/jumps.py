@@ -47,6 +47,8 @@ _TOO_GOOD = _PROOF + 15
 """No path costs much less than 15, so a walk that is this cheap stands."""
 _USUAL_COST, _WARINESS, _ADAPTING = 55.0, 0.4, 0.15
 """Among strong echoes no path fits. So the proof grows with what recent ones have cost beyond the usual."""
+_HALF_LOST, _UNHARMED_COST = 0.6, 40.0
+"""A jump takes the link down, whereas an echo spoils only the odd probe. So a mild drop needs more proof."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -160,7 +162,8 @@ class JumpWatch:
         if walked - jumped > _PROOF:
             jumped = paths.broken(before, drop.least_cells)
         self._recent_cost += _ADAPTING * (min(fitted, jumped, 2 * _USUAL_COST) - self._recent_cost)
-        jumped += _MISFIT_SHARE * jumped + wariness
+        kept_share = float(np.minimum(shares[_BEFORE:][:_WEAK_READINGS], 1).mean())
+        jumped += _MISFIT_SHARE * jumped + wariness + _UNHARMED_COST * max(kept_share - _HALF_LOST, 0)
         if walked - jumped > _PROOF:
             ran = BeamPaths(window, _RUNNING).unbroken()[0] + abruptness(window, _RUNNING, _MOMENTS)
             walked = min(walked, ran + _RUNNING_COST)

@@ -44,6 +44,15 @@ def test_only_a_jump_is_a_changed_room(tmp_path, motion, alarms):
         assert [alarm.kind for alarm in site.health().alarms] == alarms
 
 
+def test_one_probe_that_an_echo_spoils_is_no_jump(tmp_path):
+    scenario = load_scenario("atrium", {"seed": 463})  # At 2.3 s, a probe reads 10 dB below its neighbours.
+    models = SiteModels("one-bit", tmp_path)
+    with SiteOperator(scenario.site_named("one-bit"), scenario.live, models, None, fast=True) as site:
+        while site.time_s < 4:
+            site.step()
+        assert not site.health().alarms
+
+
 def test_a_receiver_that_the_move_takes_past_the_codebooks_edge_is_still_reached(tmp_path):
     motion = {"places": [[-40.0, 0.0, 3.0]], "events": [{"at_s": 3, "transmitter_moves_deg": 8}]}
     scenario = load_scenario(Path(__file__).with_name("small.toml"), {"site.calm.motion": motion})
